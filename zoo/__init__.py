@@ -1,0 +1,165 @@
+"""Small NLP models that load in one line. Each function imports what it needs when called."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zoo.errors import ZooError, expected_failures
+from zoo.store.catalogue import ModelInfo
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from zoo.workflows.publish import Published
+    from zoo.workflows.verify import Verification
+
+__version__ = "0.1.0"
+__all__ = [
+    "ModelInfo",
+    "ZooError",
+    "download",
+    "evaluate",
+    "export",
+    "finetune",
+    "info",
+    "list_models",
+    "load",
+    "publish",
+    "sentence_vectors",
+    "train",
+    "verify",
+]
+
+
+def list_models(task: str | None = None, language: str | None = None) -> list[ModelInfo]:
+    """The newest version of each model in the catalogue. Needs no network."""
+    from zoo.store.catalogue import newest
+
+    return [
+        entry.info
+        for entry in newest().values()
+        if (task is None or task.lower() == entry.info.task)
+        and (language is None or language.lower() in entry.info.languages)
+    ]
+
+
+@expected_failures()
+def info(ref: str | Path) -> ModelInfo:
+    """A model's name, version, task, languages, licence, size and metrics."""
+    from zoo.workflows.load import info
+
+    return info(ref)
+
+
+@expected_failures()
+def load(ref: str | Path, device: str | None = None, **options: Any) -> Any:
+    """Load "name", "name@1.0.0", "owner/repo", "owner/repo@1.0.0" or a folder, with every file checked."""
+    from zoo.workflows.load import open_model, resolve
+
+    return open_model(resolve(ref), device, **options).model
+
+
+@expected_failures()
+def download(ref: str | Path, to: str | Path | None = None) -> Path:
+    """The model's checked folder; with `to`, a complete copy that loads offline anywhere."""
+    from zoo.workflows.load import download
+
+    return download(ref, to)
+
+
+@expected_failures()
+def train(
+    recipe: str | Path,
+    out: str | Path | None = None,
+    *,
+    set: Mapping[str, Any] | None = None,
+    device: str | None = None,
+) -> Path:
+    """Train a recipe, or resume it, and return the artifact's folder. `set` maps dotted keys to values."""
+    from zoo.workflows.recipes import read_recipe
+    from zoo.workflows.train import train
+
+    config = read_recipe(recipe, set)
+    return train(config, Path(out or Path("runs", config.name)).expanduser(), device)
+
+
+@expected_failures()
+def finetune(
+    ref: str | Path,
+    file: str | Path,
+    out: str | Path,
+    *,
+    text_column: str | None = None,
+    label_column: str | list[str] | None = None,
+    test: str | Path | None = None,
+    encoding: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    device: str | None = None,
+) -> Path:
+    """Make a classifier from a language model and labelled rows; with no labels, adapt the language model.
+
+    `label_column=[]` ignores any labels. Without a `test` file, part of `file` is held out for the card.
+    """
+    from zoo.workflows.finetune import finetune_recipe
+    from zoo.workflows.train import train
+
+    labels = [label_column] if isinstance(label_column, str) else label_column
+    folder = Path(out).expanduser()
+    return train(
+        finetune_recipe(ref, Path(file).expanduser(), folder, text_column, labels, test, encoding, set or {}),
+        folder,
+        device,
+    )
+
+
+@expected_failures()
+def evaluate(
+    ref: str | Path,
+    file: str | Path,
+    *,
+    text_column: str | None = None,
+    label_column: str | list[str] | None = None,
+    encoding: str | None = None,
+    device: str | None = None,
+) -> dict[str, float]:
+    """Measure a model on your own file."""
+    from zoo.workflows.evaluate import evaluate
+
+    labels = [label_column] if isinstance(label_column, str) else label_column
+    return {
+        name: figure.value
+        for name, figure in evaluate(ref, file, text_column, labels, encoding, device).figures.items()
+    }
+
+
+@expected_failures()
+def export(ref: str | Path, format: str, out: str | Path, *, overwrite: bool = False) -> Path:
+    """Write a model in another program's format."""
+    from zoo.workflows.export import export
+
+    return export(ref, format, Path(out).expanduser(), overwrite)
+
+
+@expected_failures()
+def verify(
+    ref: str | Path, *, quick: bool = False, data: str | Path | None = None, device: str | None = None
+) -> "Verification":
+    """Measure every metric on the model's card again. `data` is a folder that holds any local files it was given."""
+    from zoo.workflows.verify import verify
+
+    return verify(ref, quick, Path(data).expanduser() if data else None, device)
+
+
+@expected_failures()
+def publish(ref: str | Path, repository: str, *, public: bool = False, dry_run: bool = False) -> "Published":
+    """Upload a model to the Hub and tag its version. A new repository is private unless `public`."""
+    from zoo.workflows.publish import publish
+
+    return publish(ref, repository, public, dry_run)
+
+
+def sentence_vectors(vectors: Any, texts: str | Iterable[str], pooling: str = "mean") -> "np.ndarray":
+    """The "mean" or "sum" of the vectors of each text's known words; zeros if it has none."""
+    from zoo.families.word_vectors.vectors import sentence_vectors
+
+    return sentence_vectors(vectors, texts, pooling)

@@ -1,0 +1,63 @@
+"""From a document's raw lines to its paragraphs, as the source's settings direct."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from zoo.data.source import Source
+from zoo.errors import ZooError, suggestion
+
+LANGUAGE_SAMPLE_CHARACTERS = 2000
+
+
+def paragraphs(lines: Iterable[str], source: Source) -> Iterator[str]:
+    """Yield clean paragraphs, none of which holds a line break."""
+    if source.unescape_html:
+        lines = map(html.unescape, lines)
+    lines = (" ".join(line.split()) for line in lines)
+    lines = (line for line in lines if not any(re.search(pattern, line) for pattern in source.drop_lines))
+    for paragraph in _unwrap(lines) if source.unwrap else lines:
+        for replacement in source.replace:
+            paragraph = re.sub(replacement.pattern, replacement.by, paragraph)
+        for part in paragraph.split("\n"):
+            part = " ".join(part.split())
+            if (part or source.keep_blank) and all(re.search(pattern, part) for pattern in source.require):
+                yield part
+
+
+def _unwrap(lines: Iterable[str]) -> Iterator[str]:
+    """Join hard-wrapped lines. A blank line ends a paragraph, unless it is a page break in mid-sentence."""
+    parts: list[str] = []
+    after_blank = False
+    for line in lines:
+        if not line:
+            after_blank = True
+            continue
+        if parts and after_blank and (parts[-1][-1] in ".?!:;" or not line[0].islower()):
+            yield "".join(parts)
+            parts = []
+        # The hyphen stays: reduplicated words are wrapped at it.
+        if parts and not re.search(r"\w-$", parts[-1]):
+            parts.append(" ")
+        parts.append(line)
+        after_blank = False
+    if parts:
+        yield "".join(parts)
+
+
+def in_languages(text: str, languages: list[str]) -> bool:
+    """Whether the start of `text` is in one of `languages`."""
+    identifier = _identifier()
+    for language in languages:
+        if language not in identifier.labels:
+            raise ZooError(f"'keep_languages' cannot tell '{language}'. {suggestion(language, identifier.labels)}")
+    return identifier.classify(text[:LANGUAGE_SAMPLE_CHARACTERS])[0] in languages
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE)

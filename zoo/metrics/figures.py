@@ -1,0 +1,51 @@
+"""A measured value with its 95% interval."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+Z_95 = 1.959964
+RELATIVE_TOLERANCE = 0.001
+SHARE_TOLERANCE = 0.002
+
+
+class Figure(NamedTuple):
+    """`tolerance` is how far the value may move when the same model is measured on other hardware."""
+
+    value: float
+    interval: tuple[float, float] | None
+    count: int
+    tolerance: float
+
+
+def share_tolerance(count: int) -> float:
+    """Rounding can tip one near tie, which in a small set is a visible step."""
+    return SHARE_TOLERANCE + 1 / count
+
+
+def share(hits: int, count: int) -> Figure:
+    """A proportion with Wilson's interval, which stays sound for small sets."""
+    value, spread = hits / count, Z_95**2 / count
+    centre = (value + spread / 2) / (1 + spread)
+    radius = math.sqrt(spread * value * (1 - value) + spread**2 / 4) / (1 + spread)
+    return Figure(value, (max(0.0, centre - radius), min(1.0, centre + radius)), count, share_tolerance(count))
+
+
+def ratio(numerators: np.ndarray, denominators: np.ndarray) -> Figure:
+    """One total over another. The interval takes texts, not tokens, as the independent draws (delta method)."""
+    count, value = len(numerators), float(numerators.sum() / denominators.sum())
+    interval = None
+    if count > 1:
+        radius = (
+            Z_95 * float(np.std(numerators - value * denominators, ddof=1) / denominators.mean()) / math.sqrt(count)
+        )
+        interval = value - radius, value + radius
+    return Figure(value, interval, count, RELATIVE_TOLERANCE * abs(value))
+
+
+def exponential(figure: Figure) -> Figure:
+    """From a loss in nats to a perplexity."""
+    value = math.exp(figure.value)
+    interval = figure.interval and (math.exp(figure.interval[0]), math.exp(figure.interval[1]))
+    return Figure(value, interval, figure.count, RELATIVE_TOLERANCE * value)
