@@ -1,0 +1,104 @@
+"""The AWD-LSTM encoder of Merity, Keskar and Socher (2017)."""
+
+import itertools
+from typing import Annotated, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from zoo.nn.lstm import LayerState, run_lstm
+from zoo.settings import Settings, Share
+
+State = list[LayerState]
+
+
+class Dropouts(Settings):
+    embedding: Share = 0.02
+    input: Share = 0.1
+    weight: Share = 0.1
+    hidden: Share = 0.1
+    output: Share = 0.1
+
+
+class EncoderSettings(Settings):
+    embedding_width: Annotated[int, Field(gt=0, le=2**16)] = 256
+    hidden_width: Annotated[int, Field(gt=0, le=2**16)] = 640
+    layers: Annotated[int, Field(gt=0, le=64)] = 2
+    dropout: Dropouts = Dropouts()
+
+
+class Encoded(NamedTuple):
+    """The last layer's states [time, batch, embedding width] after and before output dropout."""
+
+    output: Tensor
+    raw: Tensor
+    state: State
+
+
+class Layer(nn.Module):
+    """An LSTM layer with DropConnect on its hidden-to-hidden weights."""
+
+    def __init__(self, input_width: int, width: int, weight_dropout: float) -> None:
+        super().__init__()
+        self.width, self.weight_dropout = width, weight_dropout
+        self.input_weight = nn.Parameter(torch.empty(4 * width, input_width))
+        self.hidden_weight = nn.Parameter(torch.empty(4 * width, width))
+        self.input_bias = nn.Parameter(torch.empty(4 * width))
+        self.hidden_bias = nn.Parameter(torch.empty(4 * width))
+
+    def forward(self, inputs: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
+        hidden_weight: Tensor = self.hidden_weight
+        if self.training and self.weight_dropout:
+            hidden_weight = hidden_weight.to(inputs.dtype) * _mask(inputs, hidden_weight.shape, self.weight_dropout)
+        return run_lstm(inputs, state, [self.input_weight, hidden_weight, self.input_bias, self.hidden_bias])
+
+
+class Encoder(nn.Module):
+    """Stacked LSTMs, the last as wide as the embedding. Its weights are unset until `initialize` or a load."""
+
+    def __init__(self, vocabulary_size: int, settings: EncoderSettings) -> None:
+        super().__init__()
+        self.dropout = settings.dropout
+        self.embedding = nn.Parameter(torch.empty(vocabulary_size, settings.embedding_width))
+        widths = [settings.embedding_width, *[settings.hidden_width] * (settings.layers - 1), settings.embedding_width]
+        self.widths = widths[1:]
+        self.layers = nn.ModuleList(Layer(*pair, self.dropout.weight) for pair in itertools.pairwise(widths))
+
+    def initialize(self) -> None:
+        nn.init.uniform_(self.embedding, -0.1, 0.1)
+        for layer, width in zip(self.layers, self.widths, strict=True):
+            for parameter in layer.parameters():
+                nn.init.uniform_(parameter, -(width**-0.5), width**-0.5)
+
+    def initial_state(self, batch: int) -> State:
+        return [
+            (self.embedding.new_zeros(batch, width), self.embedding.new_zeros(batch, width)) for width in self.widths
+        ]
+
+    def forward(self, ids: Tensor, state: State | None = None) -> Encoded:
+        """Encode `ids` [time, batch], continuing from `state`."""
+        state = state or self.initial_state(ids.shape[1])
+        device = ids.device.type
+        states = nn.functional.embedding(ids, self.embedding)
+        if self.training and self.dropout.embedding:
+            # One draw for each word of the vocabulary, so a dropped word is gone from the whole batch.
+            states = states * _mask(states, (len(self.embedding), 1), self.dropout.embedding)[ids]
+        if torch.is_autocast_enabled(device):
+            states = states.to(torch.get_autocast_dtype(device))
+        next_state = []
+        # Autocast is off inside because it would run cuDNN's kernel in float16, whatever type was asked for.
+        with torch.autocast(device, enabled=False):
+            for index, (layer, layer_state) in enumerate(zip(self.layers, state, strict=True)):
+                dropout = self.dropout.hidden if index else self.dropout.input
+                states, layer_state = layer(self._locked_dropout(states, dropout), layer_state)
+                next_state.append(layer_state)
+        return Encoded(self._locked_dropout(states, self.dropout.output), states, next_state)
+
+    def _locked_dropout(self, states: Tensor, probability: float) -> Tensor:
+        """Drop the same features at every step of a sequence."""
+        return states * _mask(states, states.shape[1:], probability) if self.training and probability else states
+
+
+def _mask(like: Tensor, shape: tuple[int, ...], probability: float) -> Tensor:
+    return torch.rand(shape, device=like.device).ge_(probability).div_(1 - probability).to(like.dtype)

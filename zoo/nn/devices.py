@@ -1,0 +1,38 @@
+"""Choosing a device and its precision."""
+
+import os
+
+import torch
+
+from zoo.errors import ZooError
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device if this machine has it; with no name, the fastest one."""
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    present = [kind for kind, found in available.items() if found]
+    try:
+        device = torch.device(name or present[0])
+    except (RuntimeError, TypeError) as error:
+        raise ZooError(f"'{name}' is not a device. This machine has: {', '.join(present)}.") from error
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+    if device.type not in present or (device.type == "cuda" and device.index >= torch.cuda.device_count()):
+        raise ZooError(f"The device '{name or device}' is not available. This machine has: {', '.join(present)}.")
+    return device
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes in bfloat16 itself; emulation is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def describe(device: torch.device) -> str:
+    """The hardware in words, for a card."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    name, threads = torch.cpu.get_capabilities().get("cpu_name") or "CPU", torch.get_num_threads()
+    return f"{name}, {threads} thread{'s' * (threads > 1)}" if device.type == "cpu" else "Apple GPU"

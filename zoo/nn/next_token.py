@@ -1,0 +1,36 @@
+"""The AWD-LSTM with its output layer, which is tied to the embedding."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from zoo.nn.awd_lstm import Encoder, EncoderSettings, State
+from zoo.nn.output_loss import output_loss
+
+
+class NetworkSettings(EncoderSettings):
+    activation_penalty: Annotated[float, Field(ge=0)] = 2.0
+    change_penalty: Annotated[float, Field(ge=0)] = 1.0
+
+
+class Network(nn.Module):
+    def __init__(self, vocabulary_size: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.encoder = Encoder(vocabulary_size, settings)
+        self.output_bias = nn.Parameter(torch.zeros(vocabulary_size))
+
+    def logits(self, states: Tensor) -> Tensor:
+        """[..., embedding width] to [..., vocabulary]."""
+        return nn.functional.linear(states, self.encoder.embedding, self.output_bias)
+
+    def forward(self, ids: Tensor, targets: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
+        """For `ids` and `targets` [time, batch]: the cross-entropy, the AR and TAR penalties, and the next state."""
+        output, raw, state = self.encoder(ids, state)
+        loss = output_loss(output.flatten(0, 1), self.encoder.embedding, self.output_bias, targets.flatten())
+        penalty = self.settings.activation_penalty * output.float().square().mean()
+        if len(raw) > 1:
+            penalty = penalty + self.settings.change_penalty * raw.diff(dim=0).float().square().mean()
+        return loss, penalty, state

@@ -1,0 +1,1 @@
+"""The one torch training loop, with its schedules, checkpoints and progress."""

@@ -1,0 +1,154 @@
+"""The training loop."""
+
+import json
+import math
+import time
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from zoo.errors import ZooError
+from zoo.files import write_text
+from zoo.nn.devices import describe, has_fast_bfloat16
+from zoo.progress import report
+from zoo.training import checkpoints
+from zoo.training.optimizers import Optimizer
+from zoo.training.task import Loss, Task
+
+CHECKPOINT, LOG = "checkpoint.pt", "metrics.jsonl"
+
+
+@dataclass
+class History:
+    """What a run has done so far, over all its restarts."""
+
+    step: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    hardware: str = ""
+    log: list[dict[str, float]] = field(default_factory=list)
+
+    def validation_losses(self) -> list[float]:
+        return [entry["validation_loss"] for entry in self.log if "validation_loss" in entry]
+
+
+class Stepper:
+    """Takes optimiser steps on a task, without ever waiting for the device."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, device = task, task.processes.device
+        self.optimizer = Optimizer(task.groups(), task.settings)
+        self.network: nn.Module = DistributedDataParallel(task.network) if task.processes.count > 1 else task.network
+        precision = task.settings.precision
+        self.mixed = has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+
+    def step(self, step: int, rate_share: float) -> tuple[Tensor, int]:
+        """Return the reported loss, still on the device, and the tokens that this process read."""
+        task, parts = self.task, self.task.settings.accumulation
+        losses: list[Loss] = []
+        for part in range(parts):
+            wrapper = self.network if isinstance(self.network, DistributedDataParallel) else None
+            # Gradients are exchanged once a step, with its last part.
+            with wrapper.no_sync() if wrapper and part < parts - 1 else nullcontext():
+                with torch.autocast(task.processes.device.type, torch.bfloat16, enabled=self.mixed):
+                    losses.append(task.loss(self.network, step, part))
+                (losses[-1].objective / parts).backward()
+        self.optimizer.step(rate_share * losses[0].rate_scale)
+        return torch.stack([loss.reported.detach() for loss in losses]).mean(), sum(loss.tokens for loss in losses)
+
+
+def fit(task: Task, folder: Path, seed: int) -> History:
+    """Train, or resume from `folder`. The network ends with the weights that did best on validation data."""
+    settings, processes, network = task.settings, task.processes, task.network
+    total = min(task.epoch_ends[-1], settings.max_steps or task.epoch_ends[-1])
+    validation_steps = {*task.epoch_ends, total}
+    stepper = Stepper(task)
+    optimizer = stepper.optimizer
+    history, best = History(), {}
+    # Each process needs its own dropout masks.
+    torch.manual_seed(seed + 1 + processes.rank)
+
+    if saved := processes.first(checkpoints.load(folder / CHECKPOINT) if processes.writes else None):
+        history, best = History(**saved["history"]), saved["best"]
+        network.load_state_dict(saved["network"])
+        optimizer.load_state_dict(saved["optimizer"])
+        # With another number of processes the rows are dealt anew, and each starts from a fresh state.
+        if len(saved["processes"]) == processes.count:
+            checkpoints.set_random_state(saved["processes"][processes.rank]["random"], processes.device)
+            task.restore(saved["processes"][processes.rank]["carried"])
+        report(f"Resuming at step {history.step} of {total}")
+
+    losses: list[Tensor] = []
+    tokens, clock = 0, time.perf_counter()
+    network.train()
+    while history.step < total:
+        rate_share = optimizer.schedule(history.step / total)
+        loss, read = stepper.step(history.step, rate_share)
+        losses.append(loss)
+        tokens += read
+        history.step += 1
+
+        validates = history.step in validation_steps
+        saves = validates or history.step % settings.checkpoint_steps == 0
+        if not saves and history.step % settings.log_steps:
+            continue
+
+        # Reading a loss makes the host wait, so that is done only here, and always before a checkpoint.
+        means, counts = zip(*processes.gather((torch.stack(losses).mean().item(), tokens)), strict=True)
+        seconds = time.perf_counter() - clock
+        speed = sum(counts) / seconds
+        entry = {
+            "step": history.step,
+            "loss": sum(means) / len(means),
+            "learning_rate": rate_share * settings.learning_rate,
+            "tokens_per_second": speed,
+        }
+        weights_finite = not saves or all(parameter.isfinite().all() for parameter in network.parameters())
+        _require_finite(entry["loss"] if weights_finite else math.nan, history.step, folder)
+        history.tokens += sum(counts)
+        history.log.append(entry)
+        left = timedelta(seconds=round(seconds / len(losses) * (total - history.step)))
+        report(f"step {history.step}/{total}  loss {entry['loss']:.3f}  {speed:,.0f} tokens/s  {left} left")
+
+        if validates:
+            optimizer.swap_average()
+            network.eval()
+            with torch.no_grad():
+                figures = processes.first(task.validate())
+            _require_finite(figures["loss"], history.step, folder)
+            if figures["loss"] < min(history.validation_losses(), default=math.inf):
+                best = {name: tensor.to("cpu", copy=True) for name, tensor in network.state_dict().items()}
+            network.train()
+            optimizer.swap_average()
+            entry |= {f"validation_{name}": value for name, value in figures.items()}
+            optimizer.observe(history.validation_losses())
+            report("validation  " + "  ".join(f"{name} {value:.4f}" for name, value in figures.items()))
+
+        history.seconds += time.perf_counter() - clock
+        history.hardware = f"{processes.count} x " * (processes.count > 1) + describe(processes.device)
+        history.hardware += ", bfloat16" if stepper.mixed else ", float32"
+        if saves:
+            own = processes.gather({"random": checkpoints.random_state(processes.device), "carried": task.carried()})
+            if processes.writes:
+                state = {"network": network.state_dict(), "optimizer": optimizer.state_dict(), "processes": own}
+                checkpoints.save(folder / CHECKPOINT, state | {"history": asdict(history), "best": best})
+        if processes.writes:
+            write_text(folder / LOG, "".join(json.dumps(entry) + "\n" for entry in history.log))
+        losses, tokens, clock = [], 0, time.perf_counter()
+
+    network.load_state_dict(best)
+    network.eval()
+    return history
+
+
+def _require_finite(loss: float, step: int, folder: Path) -> None:
+    if not math.isfinite(loss):
+        kept = f" The last good checkpoint is kept in {folder}." if (folder / CHECKPOINT).exists() else ""
+        raise ZooError(
+            f"The loss stopped being finite by step {step}.{kept} Lower 'training.learning_rate' and train again."
+        )

@@ -1,0 +1,107 @@
+"""Optimisers, and the schedule as a pure function of the step."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from zoo.training.muon import Muon
+from zoo.training.settings import TrainingSettings
+
+
+@dataclass(frozen=True)
+class Group:
+    """Parameters that learn at `rate` times the scheduled rate. `matrices` are hidden weights, which suit Muon."""
+
+    parameters: Sequence[nn.Parameter]
+    rate: float = 1.0
+    matrices: bool = False
+
+
+def cycle(settings: TrainingSettings, progress: float) -> float:
+    """Height in the cycle, from 0 up to 1 and back, when `progress` of the run is done."""
+    if progress < settings.warmup:
+        return progress / settings.warmup
+    peak_end = settings.warmup + settings.hold
+    if settings.schedule == "constant" or progress <= peak_end:
+        return 1.0
+    fallen = (progress - peak_end) / (1 - peak_end)
+    return 1 - fallen if settings.schedule == "linear" else (1 + math.cos(math.pi * fallen)) / 2
+
+
+class Optimizer:
+    """The recipe's optimiser. With "muon", hidden matrices go to Muon and all else to AdamW."""
+
+    def __init__(self, groups: Sequence[Group], settings: TrainingSettings) -> None:
+        self._settings = settings
+        self._parameters = [parameter for group in groups for parameter in group.parameters]
+        for_muon = [group for group in groups if group.matrices and settings.optimizer == "muon"]
+        plain = [
+            {"params": group.parameters, "peak": group.rate * settings.learning_rate}
+            for group in groups
+            if not (group.matrices and for_muon)
+        ]
+        common: dict[str, Any] = {"weight_decay": settings.weight_decay}
+        self._parts: list[torch.optim.Optimizer]
+        if settings.optimizer in ("sgd", "nt-asgd"):
+            self._parts = [torch.optim.SGD(plain, momentum=settings.momentum, fused=True, **common)]
+        else:
+            self._parts = [torch.optim.AdamW(plain, betas=(settings.momentum, 0.99), fused=True, **common)]
+        if for_muon:
+            matrices = [
+                {"params": group.parameters, "peak": group.rate * settings.muon_learning_rate} for group in for_muon
+            ]
+            self._parts.append(Muon(matrices, **common))
+        self._average: list[Tensor] = []
+        self._averaged_steps = 0
+
+    def schedule(self, progress: float) -> float:
+        """Set the momentum for this point of the run, and return the share of the peak rate to use."""
+        settings = self._settings
+        height = cycle(settings, progress)
+        if settings.peak_momentum is not None:
+            momentum = settings.momentum + height * (settings.peak_momentum - settings.momentum)
+            for group in self._parts[0].param_groups:
+                group.update({"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum})
+        return settings.rate_floor + height * (1 - settings.rate_floor)
+
+    @torch.no_grad()
+    def step(self, rate_share: float) -> None:
+        """Clip, update and clear the gradients."""
+        nn.utils.clip_grad_norm_(self._parameters, self._settings.clip)
+        for part in self._parts:
+            for group in part.param_groups:
+                group["lr"] = group["peak"] * rate_share
+            part.step()
+            part.zero_grad()
+        if self._average:
+            self._averaged_steps += 1
+            for average, parameter in zip(self._average, self._parameters, strict=True):
+                average.lerp_(parameter, 1 / self._averaged_steps)
+
+    def observe(self, losses: Sequence[float]) -> None:
+        """NT-ASGD's trigger: start averaging once validation is worse than it was over `patience` checks ago."""
+        earlier = losses[: -self._settings.patience - 1]
+        if self._settings.optimizer == "nt-asgd" and not self._average and earlier and losses[-1] > min(earlier):
+            self._average = [parameter.detach().clone() for parameter in self._parameters]
+
+    @torch.no_grad()
+    def swap_average(self) -> None:
+        """Exchange the weights with their running average, if one is kept."""
+        for average, parameter in zip(self._average, self._parameters, strict=False):
+            current = parameter.clone()
+            parameter.copy_(average)
+            average.copy_(current)
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = [part.state_dict() for part in self._parts]
+        return {"parts": parts, "average": self._average, "averaged_steps": self._averaged_steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for part, saved in zip(self._parts, state["parts"], strict=True):
+            part.load_state_dict(saved)
+        self._average = [average.to(self._parameters[0].device) for average in state["average"]]
+        self._averaged_steps = state["averaged_steps"]

@@ -1,0 +1,40 @@
+"""The [training] section that every torch family shares. Importing it does not import torch."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from zoo.settings import Settings, Share
+
+Positive = Annotated[int, Field(gt=0)]
+
+
+class TrainingSettings(Settings):
+    epochs: Positive = 10
+    batch_size: Positive = 64
+    accumulation: Positive = 1
+    max_steps: Positive | None = None
+
+    optimizer: Literal["adamw", "muon", "sgd", "nt-asgd"] = "adamw"
+    learning_rate: Annotated[float, Field(gt=0)] = 0.005
+    muon_learning_rate: Annotated[float, Field(gt=0)] = 0.005
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    clip: Annotated[float, Field(gt=0)] = 0.25
+    momentum: Share = 0.9
+    peak_momentum: Share | None = None
+    patience: Positive = 5
+
+    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    warmup: Share = 0.03
+    hold: Share = 0.0
+    rate_floor: Annotated[float, Field(ge=0, le=1)] = 0.01
+
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    log_steps: Positive = 50
+    checkpoint_steps: Positive = 500
+
+
+class LanguageTraining(TrainingSettings):
+    window: Positive = 40
+    continuous: bool = False
+    scale_rate_by_window: bool = True
