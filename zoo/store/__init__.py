@@ -1,0 +1,1 @@
+"""Artifacts, the catalogue and cards; the only package that calls the Hub."""

@@ -1,0 +1,96 @@
+"""An artifact whose files have been checked, and the writing of one."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from zoo.errors import ZooError
+from zoo.files import file_digest, staged, write_text
+from zoo.settings import parse
+from zoo.store.manifest import DESCRIPTIVE_FILES, MANIFEST, RESULTS, File, Manifest, read_json, read_manifest
+from zoo.store.results import Results
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """`digest` is the manifest's. `paths` has every file that the manifest lists, external ones too."""
+
+    folder: Path
+    manifest: Manifest
+    digest: str
+    paths: Mapping[str, Path]
+
+    @property
+    def reference(self) -> str:
+        return f"{self.manifest.name}@{self.manifest.version}"
+
+    def path(self, name: str) -> Path:
+        """The only way to a model's file, so that nothing unchecked is ever read."""
+        if name not in self.paths:
+            raise ZooError(f"The manifest in {self.folder} does not list {name}, which this kind of model needs.")
+        return self.paths[name]
+
+    def results(self) -> Results:
+        path = self.folder / RESULTS
+        if not path.is_file():
+            return Results(manifest=self.digest)
+        results = parse(Results, read_json(path), f"{path} is damaged")
+        if results.manifest != self.digest:
+            raise ZooError(f"{path} belongs to another manifest. One of the two files is damaged or was edited.")
+        return results
+
+    def own_files(self) -> dict[str, Path]:
+        """What makes up the artifact, without external files or anything else that lies in its folder."""
+        described = [name for name in DESCRIPTIVE_FILES if (self.folder / name).is_file()]
+        return {name: self.folder / name for name in (*self.manifest.files, *described, MANIFEST)}
+
+
+def matches(path: Path, expected: File) -> bool:
+    return path.is_file() and path.stat().st_size == expected.size and file_digest(path) == expected.sha256
+
+
+def describe_file(path: Path) -> File:
+    return File(sha256=file_digest(path), size=path.stat().st_size)
+
+
+def open_folder(folder: Path, pinned_digest: str | None = None) -> Artifact:
+    """Check every file against the manifest. External files that are not in the folder come from the Hub."""
+    if not (folder / MANIFEST).is_file():
+        raise ZooError(f"{folder} is not a zoo artifact: it has no {MANIFEST}.")
+    digest = file_digest(folder / MANIFEST)
+    if pinned_digest not in (None, digest):
+        raise ZooError(f"{folder / MANIFEST} is damaged: it differs from the catalogue. Reinstall nlp-zoo.")
+    manifest = read_manifest(folder / MANIFEST)
+    paths = {}
+    for name, expected in (manifest.files | manifest.external).items():
+        paths[name] = folder / name
+        if name in manifest.external and not paths[name].exists():
+            from zoo.store.remote import fetch_external
+
+            paths[name] = fetch_external(manifest.external[name])
+        elif not matches(paths[name], expected):
+            fault = "is damaged: its digest differs from the manifest's" if paths[name].exists() else "is missing"
+            raise ZooError(f"{paths[name]} {fault}. Get a fresh copy of the model.")
+    return Artifact(folder, manifest, digest, paths)
+
+
+def write_json(path: Path, content: Manifest | Results) -> None:
+    write_text(path, content.model_dump_json(indent=2, exclude_none=True) + "\n")
+
+
+def copy_files(files: Mapping[str, Path], target: Path) -> None:
+    """Make `target`, which must be absent or empty, a folder of `files`: whole, or not at all."""
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise ZooError(f"{target} already exists and is not empty. Choose another folder.")
+    # An empty folder is filled in place, since it may be a shell's working folder or a mount point.
+    existed = target.exists()
+    with staged(target / "copy" if existed else target) as partial:
+        for name, path in files.items():
+            (partial / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, partial / name)
+    if existed:
+        hidden = (target / "copy").rename(target / ".copy")
+        for entry in sorted(hidden.iterdir(), key=lambda entry: entry.name == MANIFEST):
+            entry.rename(target / entry.name)
+        hidden.rmdir()

@@ -1,0 +1,80 @@
+"""Reading the standard Hub cache without a request, and noting which downloads in it are complete."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from zoo.errors import ZooError
+from zoo.files import file_digest, write_text
+
+COMMIT = re.compile(r"[0-9a-f]{40}")
+
+
+class Unreachable(ZooError):
+    """The Hub gave no usable answer, so a cached copy may stand in."""
+
+
+class Missing(ZooError):
+    """The repository and revision exist, and the file does not."""
+
+
+class Complete(NamedTuple):
+    """A download that was checked to its end: its commit, and the digests that no manifest holds."""
+
+    commit: str
+    digests: Mapping[str, str]
+
+
+def snapshot(repository: str, commit: str, kind: str = "model") -> Path:
+    return _folder(repository, kind) / "snapshots" / commit
+
+
+def recall(repository: str, revision: str, kind: str = "model") -> Complete | None:
+    try:
+        return Complete(**json.loads(_note(repository, revision, kind).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def remember(repository: str, revision: str, complete: Complete, kind: str = "model") -> None:
+    if recall(repository, revision, kind) != complete:
+        write_text(_note(repository, revision, kind), json.dumps(complete._asdict()))
+
+
+def intact(folder: Path, digests: Mapping[str, str]) -> bool:
+    return all((folder / name).is_file() and file_digest(folder / name) == digest for name, digest in digests.items())
+
+
+def has_checksum(path: Path, checksum: str | None) -> bool:
+    """Compare with the Hub's own checksum: SHA-256 for a large file, git's blob hash for a small one."""
+    if checksum and COMMIT.fullmatch(checksum):
+        header = f"blob {path.stat().st_size}\0".encode()
+        with path.open("rb") as stream:
+            return (
+                hashlib.file_digest(stream, lambda: hashlib.sha1(header, usedforsecurity=False)).hexdigest() == checksum
+            )
+    # A mirror may send a tag of its own, which says nothing about the content.
+    return not re.fullmatch(r"[0-9a-f]{64}", checksum or "") or file_digest(path) == checksum
+
+
+def discard(path: Path) -> None:
+    """Remove a damaged file, so that no other program finds it in the cache."""
+    for target in (path.resolve(), path):
+        with suppress(OSError):
+            target.unlink()
+
+
+def _folder(repository: str, kind: str) -> Path:
+    # The rest of the client takes longer to import than a cached model takes to load.
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE).expanduser() / f"{kind}s--{repository.replace('/', '--')}"
+
+
+def _note(repository: str, revision: str, kind: str) -> Path:
+    return _folder(repository, kind) / "nlp-zoo" / f"{quote(revision, safe='')}.json"

@@ -1,0 +1,155 @@
+"""Checked downloads from the Hub: artifacts, external files, and the files of data sets and encoders."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from zoo.errors import ZooError
+from zoo.files import file_digest, value_digest
+from zoo.progress import report
+from zoo.store import hub_cache
+from zoo.store.artifact import Artifact, matches, open_folder
+from zoo.store.hub_cache import COMMIT, Complete, Missing, Unreachable
+from zoo.store.manifest import DESCRIPTIVE_FILES, MANIFEST, MAX_JSON_BYTES, ExternalFile, read_manifest
+
+VERSION = re.compile(r"\d+\.\d+\.\d+")
+
+
+def fetch_artifact(repository: str, revision: str, pinned_digest: str | None = None) -> Artifact:
+    """A commit or a version never changes, so once cached it needs no request. Anything else is asked for anew."""
+    pinned = COMMIT.fullmatch(revision) or VERSION.fullmatch(revision)
+    if pinned and (artifact := _cached(repository, revision, pinned_digest)):
+        return artifact
+    try:
+        return _download_artifact(repository, revision, pinned_digest)
+    except Unreachable as error:
+        if pinned or not (artifact := _cached(repository, revision, pinned_digest)):
+            raise
+        report(f"{error} Using version {artifact.manifest.version} from the cache.")
+        return artifact
+
+
+def fetch_external(file: ExternalFile) -> Path:
+    return _checked(file.repository, file.commit, file.path, partial(matches, expected=file))
+
+
+def fetch_files(repository: str, revision: str, patterns: Sequence[str], kind: str) -> tuple[str, list[Path]]:
+    """The commit that `revision` stands for, and its files that match one of `patterns`."""
+    selection = value_digest(list(patterns))[:16]
+    known = hub_cache.recall(repository, f"{revision}-{selection}", kind)
+    if known and not hub_cache.intact(hub_cache.snapshot(repository, known.commit, kind), known.digests):
+        known = None
+    if not (known and COMMIT.fullmatch(revision)):
+        try:
+            known = _download_files(repository, revision, patterns, kind)
+        except Unreachable as error:
+            if not known:
+                raise
+            report(f"{error} Using commit {known.commit[:7]} from the cache.")
+        for name in (revision, known.commit):
+            hub_cache.remember(repository, f"{name}-{selection}", known, kind)
+    return known.commit, [hub_cache.snapshot(repository, known.commit, kind) / name for name in known.digests]
+
+
+def _cached(repository: str, revision: str, pinned_digest: str | None) -> Artifact | None:
+    if known := hub_cache.recall(repository, revision):
+        folder = hub_cache.snapshot(repository, known.commit)
+        if hub_cache.intact(folder, known.digests):
+            with suppress(ZooError):
+                return open_folder(folder, pinned_digest)
+    return None
+
+
+def _download_artifact(repository: str, revision: str, pinned_digest: str | None) -> Artifact:
+    from zoo.store import hub
+
+    try:
+        head = hub.metadata(repository, revision, MANIFEST)
+    except Missing as error:
+        raise ZooError(f"{repository}@{revision} is not a zoo artifact: it has no {MANIFEST}.") from error
+    commit = head.commit_hash or ""
+    if not COMMIT.fullmatch(commit):
+        raise Unreachable(f"The answer for {repository} did not come from a Hub. Check HF_ENDPOINT and any proxy.")
+
+    if not (artifact := _cached(repository, commit, pinned_digest)):
+        path = _unlisted(repository, commit, MANIFEST)
+        if pinned_digest not in (None, file_digest(path)):
+            raise ZooError(
+                f"The manifest of {repository}@{commit} is not the one that the catalogue pins. It was not loaded."
+            )
+        for name, expected in read_manifest(path).files.items():
+            _checked(repository, commit, name, partial(matches, expected=expected))
+        digests = {MANIFEST: file_digest(path)}
+        for name in DESCRIPTIVE_FILES:
+            with suppress(Missing):
+                digests[name] = file_digest(_unlisted(repository, commit, name))
+        artifact = open_folder(path.parent, pinned_digest)
+        hub_cache.remember(repository, commit, Complete(commit, digests))
+
+    version = artifact.manifest.version
+    if VERSION.fullmatch(revision) and revision != version:
+        raise ZooError(f"The tag {revision} of {repository} holds version {version}. It was not loaded.")
+    if complete := hub_cache.recall(repository, commit):
+        hub_cache.remember(repository, revision, complete)
+        # However it was asked for, it should load by its version from now on, if the tag really is this model.
+        if not hub_cache.recall(repository, version):
+            with suppress(ZooError):
+                if hub.metadata(repository, version, MANIFEST).etag == head.etag:
+                    hub_cache.remember(repository, version, complete)
+    return artifact
+
+
+def _unlisted(repository: str, commit: str, name: str) -> Path:
+    """A small file that no manifest lists, checked against the Hub's own checksum."""
+    from zoo.store import hub
+
+    head = hub.metadata(repository, commit, name)
+    if (head.size or 0) > MAX_JSON_BYTES:
+        raise ZooError(f"{repository} is not a zoo artifact: its {name} is larger than {MAX_JSON_BYTES // 2**20} MB.")
+    return _checked(repository, commit, name, partial(hub_cache.has_checksum, checksum=head.etag))
+
+
+def _download_files(repository: str, revision: str, patterns: Sequence[str], kind: str) -> Complete:
+    from zoo.store import hub
+
+    def selected(name: str) -> bool:
+        parts = PurePosixPath(name).parts
+        wanted = any(
+            fnmatchcase(name, pattern) and ("**" in pattern or pattern.count("/") == len(parts) - 1)
+            for pattern in patterns
+        )
+        return wanted and ".." not in parts and not name.startswith("/")
+
+    found = hub.listing(repository, revision, kind)
+    digests = {}
+    for file in found.siblings:
+        if selected(file.rfilename):
+            is_sound = partial(hub_cache.has_checksum, checksum=file.lfs.sha256 if file.lfs else file.blob_id)
+            digests[file.rfilename] = file_digest(_checked(repository, found.sha, file.rfilename, is_sound, kind))
+    if not digests:
+        raise ZooError(f"No file of {repository}@{revision} on the Hub matches {', '.join(patterns)}.")
+    return Complete(found.sha, digests)
+
+
+def _checked(repository: str, commit: str, name: str, is_sound: Callable[[Path], bool], kind: str = "model") -> Path:
+    """The cached file if it is sound. The client checks only length, so a damaged one is fetched again, once."""
+    path = hub_cache.snapshot(repository, commit, kind) / name
+    if not path.is_file():
+        from zoo.store import hub
+
+        path = hub.download(repository, commit, name, kind=kind)
+    if is_sound(path):
+        return path
+    from zoo.store import hub
+
+    report(f"{name} of {repository} is damaged; fetching it again")
+    path = hub.download(repository, commit, name, kind=kind, again=True)
+    if not is_sound(path):
+        hub_cache.discard(path)
+        raise ZooError(
+            f"{name} of {repository} is damaged: twice its digest was wrong. Try later, or tell its publisher."
+        )
+    return path

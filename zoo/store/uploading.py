@@ -1,0 +1,122 @@
+"""Putting an artifact in a Hub repository: one commit, then a tag that never moves."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+
+from zoo.errors import ZooError
+from zoo.files import file_digest
+from zoo.store import hub, hub_cache
+from zoo.store.artifact import Artifact
+from zoo.store.catalogue import version_key
+from zoo.store.manifest import DESCRIPTIVE_FILES, MANIFEST, Manifest, read_manifest
+from zoo.store.remote import fetch_files
+
+# The Hub can take a minute over a commit, where a download answers in seconds.
+WRITE_PATIENCE = 12
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What publishing would do. `head` is the newest commit; `tagged`, the one that already has this version."""
+
+    private: bool
+    upload: list[str]
+    delete: list[str] = field(default_factory=list)
+    head: str | None = None
+    tagged: str | None = None
+
+
+def make_plan(artifact: Artifact, files: Mapping[str, Path], repository: str, public: bool) -> Plan:
+    """Look at the repository, changing nothing, and refuse whatever would lose or leak something."""
+    api, manifest = HfApi(), artifact.manifest
+    if not hub.call(repository, lambda: api.repo_exists(repository)):
+        return Plan(private=not public, upload=list(files))
+    main = hub.listing(repository, "main")
+    if not main.private and not public:
+        raise ZooError(f"{repository} is public. Pass --public to publish there, or choose a new repository.")
+    present = {file.rfilename: file.lfs.sha256 if file.lfs else file.blob_id for file in main.siblings}
+    tags = {tag.name for tag in hub.call(repository, lambda: api.list_repo_refs(repository)).tags}
+    different = ZooError(
+        f"{repository} already has a different model as version {manifest.version}, and a published version "
+        "never changes. Raise 'version' in the recipe."
+    )
+
+    tagged = None
+    if manifest.version in tags:
+        tagged, _, digest = _manifest_at(repository, manifest.version)
+        if digest != artifact.digest:
+            raise different
+    ours: set[str] = set()
+    if MANIFEST in present:
+        _, current, digest = _manifest_at(repository, main.sha)
+        ours = {MANIFEST, *DESCRIPTIVE_FILES, *current.files}
+        if digest != artifact.digest:
+            if tagged:
+                return Plan(main.private, [], [], main.sha, tagged)
+            if current.version == manifest.version:
+                raise different
+            if current.name != manifest.name or version_key(current.version) > version_key(manifest.version):
+                raise ZooError(
+                    f"{repository} holds {current.name}@{current.version}, which {artifact.reference} does not follow. "
+                    "Give it a later version of that name, or choose another repository."
+                )
+
+    upload = [
+        name for name, path in files.items() if not (present.get(name) and hub_cache.has_checksum(path, present[name]))
+    ]
+    if foreign := sorted((set(upload) & set(present)) - ours):
+        raise ZooError(
+            f"{repository} has {', '.join(foreign)}, which zoo did not put there. Move it, or choose a new repository."
+        )
+    return Plan(main.private, upload, sorted((ours & set(present)) - set(files)), main.sha, tagged)
+
+
+def carry_out(plan: Plan, artifact: Artifact, files: Mapping[str, Path], repository: str) -> str:
+    """Return the commit that holds the model. Each step can be repeated, so a rerun finishes an interrupted one."""
+    api, version = HfApi(), artifact.manifest.version
+    commit = plan.head
+    if commit is None:
+        hub.call(repository, lambda: api.create_repo(repository, private=plan.private), patience=WRITE_PATIENCE)
+    if plan.upload or plan.delete:
+        operations: list[CommitOperationAdd | CommitOperationDelete] = []
+        operations += [CommitOperationAdd(name, str(files[name])) for name in plan.upload]
+        operations += [CommitOperationDelete(name) for name in plan.delete]
+        # `parent_commit` fails the commit if someone else has published since the plan was made.
+        commit = hub.call(
+            f"the commit to {repository}",
+            lambda: api.create_commit(
+                repository, operations, commit_message=f"Publish {artifact.reference}", parent_commit=plan.head
+            ),
+            patience=WRITE_PATIENCE,
+            retry=False,
+        ).oid
+        _compare(repository, commit, files)
+    else:
+        commit = plan.tagged or str(commit)
+        _compare(repository, commit, {name: path for name, path in files.items() if name not in DESCRIPTIVE_FILES})
+    if plan.tagged is None:
+        hub.call(
+            f"the tag {version} of {repository}",
+            lambda: api.create_tag(repository, tag=version, revision=commit, exist_ok=True),
+            patience=WRITE_PATIENCE,
+        )
+        # `exist_ok` does not look at where an existing tag points.
+        _compare(repository, version, {MANIFEST: files[MANIFEST]})
+    return commit
+
+
+def _manifest_at(repository: str, revision: str) -> tuple[str, Manifest, str]:
+    commit, (path,) = fetch_files(repository, revision, [MANIFEST], "model")
+    return commit, read_manifest(path), file_digest(path)
+
+
+def _compare(repository: str, revision: str, files: Mapping[str, Path]) -> None:
+    """Download the files into an empty cache, as a stranger would, and compare them."""
+    with tempfile.TemporaryDirectory() as cache:
+        for name, path in files.items():
+            if file_digest(hub.download(repository, revision, name, cache=Path(cache))) != file_digest(path):
+                raise ZooError(f"{name} came back from {repository} changed. Run the command again.")

@@ -1,0 +1,47 @@
+"""Weights in safetensors files, stored as float16 or as int8 with a scale for each row. Needs no torch."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from zoo.errors import ZooError
+
+WEIGHTS = "weights.safetensors"
+SCALE = ".scale"
+Storage = Literal["float32", "float16", "int8"]
+
+
+def save_weights(path: Path, arrays: Mapping[str, np.ndarray], storage: Storage) -> None:
+    stored = {}
+    for name, array in arrays.items():
+        if array.dtype.kind != "f":
+            stored[name] = array
+        elif storage == "int8" and array.ndim == 2:
+            scale = np.maximum(np.abs(array).max(axis=1, keepdims=True), 1e-12).astype(np.float32) / 127
+            stored[name], stored[name + SCALE] = np.rint(array / scale).astype(np.int8), scale
+        else:
+            # Vectors are a small part of a model, and some, such as variances, are too fine for float16.
+            fits = storage != "float32" and array.ndim > 1 and np.abs(array).max(initial=0) <= np.finfo(np.float16).max
+            stored[name] = array.astype(np.float16 if fits else np.float32)
+    # safetensors scrambles an array that is not contiguous, and its own file writer makes the file private.
+    path.write_bytes(save({name: np.asarray(array, order="C") for name, array in stored.items()}))
+
+
+def load_weights(path: Path) -> dict[str, np.ndarray]:
+    """Every array, with those that were floating-point as float32."""
+    try:
+        stored = load_file(path)
+        arrays = {}
+        for name, array in stored.items():
+            if name + SCALE in stored:
+                arrays[name] = array.astype(np.float32)
+                arrays[name] *= stored[name + SCALE]
+            elif not name.endswith(SCALE):
+                arrays[name] = array.astype(np.float32) if array.dtype.kind == "f" else array
+    except (SafetensorError, ValueError, TypeError) as error:
+        raise ZooError(f"{path} does not hold weights that zoo can read: {error}") from error
+    return arrays
