@@ -1,0 +1,163 @@
+"""Commands for using a model."""
+
+import sys
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import zoo
+from zoo.cli.common import (
+    Device,
+    Encoding,
+    Json,
+    LabelColumns,
+    Overwrite,
+    Reference,
+    TextColumn,
+    print_json,
+    print_table,
+)
+from zoo.errors import ZooError
+
+commands = typer.Typer()
+
+
+@commands.command("list")
+def list_models(
+    task: Annotated[str | None, typer.Option(help="Only this task, such as language-model.")] = None,
+    language: Annotated[str | None, typer.Option(help="Only this language code, such as ms.")] = None,
+    json: Json = False,
+) -> None:
+    """List the zoo's models. Each has a licence of its own."""
+    models = zoo.list_models(task, language)
+    if json:
+        return print_json([asdict(model) for model in models])
+    print_table(
+        ["name", "version", "task", "language", "MB", "licence", "headline"],
+        (
+            [
+                *(model.name, model.version, model.task, ",".join(model.languages)),
+                *(f"{model.size / 1e6:.1f}", model.license),
+                next((f"{name} {value:.3f}" for name, value in model.metrics.items()), ""),
+            ]
+            for model in models
+        ),
+    )
+
+
+@commands.command()
+def info(ref: Reference, json: Json = False) -> None:
+    """Show a model's facts and metrics."""
+    facts = asdict(zoo.info(ref))
+    if json:
+        return print_json(facts)
+    metrics = facts.pop("metrics")
+    facts |= {
+        "languages": ", ".join(facts["languages"]),
+        "parameters": f"{facts['parameters']:,}",
+        "size": f"{facts['size'] / 1e6:.1f} MB",
+    }
+    first, *rest = (facts | metrics).items()
+    print_table(first, rest)
+
+
+@commands.command()
+def download(
+    ref: Reference,
+    to: Annotated[Path | None, typer.Option(help="Make a complete copy here, which loads offline anywhere.")] = None,
+) -> None:
+    """Fetch and check a model, and print its folder."""
+    print(zoo.download(ref, to))
+
+
+@commands.command()
+def run(
+    ref: Reference,
+    texts: Annotated[list[str] | None, typer.Argument(help="With none, --input or standard input is read.")] = None,
+    input: Annotated[str | None, typer.Option(help="CSV, TSV, xlsx, JSON lines, Parquet, or a text a line.")] = None,
+    column: TextColumn = None,
+    output: Annotated[Path | None, typer.Option(help="Write the input's rows with the results added.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(help="Language models: the most tokens to generate.")] = None,
+    temperature: Annotated[float | None, typer.Option(help="Language models: 0 is greedy.")] = None,
+    top_k: Annotated[int | None, typer.Option(help="Tokens to sample from, or neighbours to show.")] = None,
+    top_p: Annotated[float | None, typer.Option(help="Language models: the probability mass to sample from.")] = None,
+    repetition_penalty: Annotated[float | None, typer.Option(help="Language models: 1 turns it off.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Language models: makes sampling repeatable.")] = None,
+    json: Json = False,
+    encoding: Encoding = None,
+    overwrite: Overwrite = False,
+    device: Device = None,
+) -> None:
+    """Do the model's main job: continue text, find a word's neighbours, or classify."""
+    from zoo.data import writing
+    from zoo.files import require_free
+    from zoo.workflows import run as workflow
+
+    if texts and (input or column):
+        raise ZooError("Give either texts, or --input with its --column, not both.")
+    if not texts and not input and sys.stdin.isatty():
+        raise ZooError("Give a text to run on, or a file with --input.")
+    if output:
+        require_free(output, overwrite)
+        writing.output_format(output)
+    given = {"max_tokens": max_tokens, "temperature": temperature, "top_k": top_k, "top_p": top_p}
+    given |= {"repetition_penalty": repetition_penalty, "seed": seed}
+    with ExitStack() as stack:
+        if texts:
+            table = workflow.table_of_texts(texts)
+        else:
+            table = workflow.table_of_file(stack.enter_context(workflow.as_file(input or "-")), column, encoding)
+        job = workflow.run(
+            ref, table, column, device, {name: value for name, value in given.items() if value is not None}
+        )
+        if output:
+            writing.write_table(output, job.columns, job.rows())
+        elif json:
+            writing.write_json(sys.stdout, job.columns, job.rows())
+        else:
+            for answer in job.answers:
+                print(job.family.show(answer.text, answer.result))
+
+
+@commands.command()
+def evaluate(
+    ref: Reference,
+    file: Annotated[str, typer.Argument(help="Text, synonym groups or labelled rows; - is standard input.")],
+    text_column: TextColumn = None,
+    label_column: LabelColumns = None,
+    json: Json = False,
+    encoding: Encoding = None,
+    device: Device = None,
+) -> None:
+    """Measure a model on your own file."""
+    from zoo.workflows.evaluate import evaluate
+    from zoo.workflows.run import as_file
+
+    with as_file(file) as path:
+        figures, tables = evaluate(ref, path, text_column, label_column, encoding, device)
+    if json:
+        return print_json({name: figure.value for name, figure in figures.items()})
+    print_table(
+        ["metric", "value", "95% interval", "items"],
+        (
+            [name, value, " to ".join(f"{end:.4f}" for end in interval or ()), count]
+            for name, (value, interval, count, _) in figures.items()
+        ),
+    )
+    for table in tables:
+        print(f"\n{table.title}")
+        print_table(table.columns, table.rows)
+
+
+@commands.command()
+def export(
+    ref: Reference,
+    format: Annotated[str, typer.Option(help="word2vec or word2vec-binary.")],
+    out: Annotated[Path, typer.Option(help="The file to write.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model in another program's format."""
+    print(zoo.export(ref, format, out, overwrite=overwrite))

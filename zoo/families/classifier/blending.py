@@ -1,0 +1,53 @@
+"""Weighing the network against the n-gram model, and choosing thresholds, on validation data."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit, log_softmax, softmax
+
+from zoo.families.classifier.config import Blend
+from zoo.metrics.classification import f1
+
+# Pulls the weights towards an even blend, so that a handful of rows that are all right cannot send them to infinity.
+PRIOR_STRENGTH = 1.0
+THRESHOLDS = np.linspace(0.02, 0.98, 97)
+
+
+def probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:
+    found: np.ndarray = expit(logits) if multi_label else softmax(logits, axis=1)
+    return found
+
+
+def fit_blend(network: np.ndarray | None, linear: np.ndarray | None, targets: np.ndarray, multi_label: bool) -> Blend:
+    """Fit by likelihood, which varies far less than accuracy on a small set. A model that is None is left out."""
+    used = np.array([network is not None, linear is not None])
+    both = np.stack([np.zeros(targets.shape) if part is None else part for part in (network, linear)], axis=2)
+    # With many classes there is no bias, which would undo the weighting of rare ones.
+    has_thresholds = multi_label or targets.shape[1] == 2
+    start = np.concatenate([used / used.sum(), np.zeros(targets.shape[1])])
+
+    def loss(values: np.ndarray) -> float:
+        logits = both @ values[:2] + values[2:]
+        fit = log_expit(np.where(targets, logits, -logits)) if multi_label else log_softmax(logits, axis=1)[targets]
+        return float(PRIOR_STRENGTH * np.square(values - start).sum() / 2 - fit.sum())
+
+    bounds = [(0, None if use else 0) for use in used] + [(None, None) if has_thresholds else (0, 0)] * targets.shape[1]
+    values = minimize(loss, start, bounds=bounds).x
+    chances = probabilities(both @ values[:2] + values[2:], multi_label)
+    thresholds = _thresholds(chances, multi_label) if has_thresholds else []
+    return Blend(network=float(values[0]), linear=float(values[1]), bias=values[2:].tolist(), thresholds=thresholds)
+
+
+def _thresholds(chances: np.ndarray, multi_label: bool) -> list[float]:
+    """Maximise the F1 that the calibrated probabilities expect, which is smooth where the counted one jumps."""
+
+    def expected_f1(chance: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        return f1(chosen @ chance, chosen.sum(axis=1), chance.sum())
+
+    def best(scores: np.ndarray) -> float:
+        return round(float(np.median(THRESHOLDS[scores >= scores.max() - 1e-3])), 3)
+
+    if multi_label:
+        return [best(expected_f1(chance, chance >= THRESHOLDS[:, None])) for chance in chances.T]
+    chosen = chances[:, 1] >= THRESHOLDS[:, None]
+    threshold = best(expected_f1(chances[:, 1], chosen) + expected_f1(chances[:, 0], ~chosen))
+    return [round(1 - threshold, 3), threshold]

@@ -1,0 +1,135 @@
+"""Labelled rows as texts and targets, split so that no text is on two sides."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zoo.data.corpus import fingerprint
+from zoo.data.fetch import Fetched
+from zoo.data.labels import Example, label_key, label_names, read_examples, split_label, split_lists
+from zoo.data.source import SPLITS, Split, SplitSettings
+from zoo.errors import ZooError
+
+MIN_ROWS = 10
+
+
+class Rows(NamedTuple):
+    """`targets` is Boolean, [texts, labels]."""
+
+    texts: list[str]
+    targets: np.ndarray
+
+
+class Dataset(NamedTuple):
+    """`notes` counts every row that is not simply in a split."""
+
+    labels: list[str]
+    multi_label: bool
+    splits: dict[Split, Rows]
+    unlabelled: list[str]
+    notes: dict[str, int]
+
+
+def encode(examples: Sequence[Example], labels: Sequence[str], multi_label: bool) -> Rows:
+    index = {label_key(label): column for column, label in enumerate(labels)}
+    targets = np.zeros((len(examples), len(labels)), bool)
+    for row, example in enumerate(examples):
+        typed = (
+            [part for label in example.labels for part in split_label(label)]
+            if multi_label and not example.listed
+            else example.labels
+        )
+        for label in typed:
+            if label_key(label) not in index:
+                raise ZooError(f"{example.place}: '{label}' is not one of the model's labels ({', '.join(labels)}).")
+            targets[row, index[label_key(label)]] = True
+        if not multi_label and targets[row].sum() != 1:
+            raise ZooError(f"{example.place}: this model gives each text one label, and the row has {len(typed)}.")
+    return Rows([example.text for example in examples], targets)
+
+
+def read_dataset(data: Mapping[str, Fetched], settings: SplitSettings) -> Dataset:
+    by_source = [(fetched.source.split, list(read_examples(fetched))) for fetched in data.values()]
+    examples = split_lists([example for _, found in by_source for example in found])
+    fixed = [split for split, found in by_source for _ in found]
+    multi_label = any(example.listed for example in examples)
+
+    notes: Counter[str] = Counter()
+    unlabelled, groups = [], defaultdict(list)
+    for example, split in zip(examples, fixed, strict=True):
+        if not example.text:
+            notes["left out: no text"] += 1
+        elif not example.labels and not multi_label:
+            unlabelled.append(example.text)
+        else:
+            groups[fingerprint(example.text)].append((example, split))
+    labels = label_names([example for group in groups.values() for example, _ in group])
+    _require_learnable(labels, len(groups), multi_label, next(iter(data.values())))
+
+    members: dict[Split, list[Example]] = {split: [] for split in SPLITS}
+    sides = _assign(
+        {
+            key: [example for example, _ in group]
+            for key, group in groups.items()
+            if not any(split for _, split in group)
+        },
+        settings,
+        set(fixed),
+    )
+    for key, group in groups.items():
+        # A text that is in two sources goes to the one that is held out more strictly.
+        sides.setdefault(key, max((split or "train" for _, split in group), key=SPLITS.index))
+        for example, split in group:
+            if split == sides[key] or (split is None and sides[key] not in {split for _, split in group} - {"train"}):
+                members[sides[key]].append(example)
+            else:
+                notes["left out: also in held-out data"] += 1
+    if not members["train"] or not members["validation"]:
+        raise ZooError("Too few rows are left to train and to validate on. Add rows, with several for each label.")
+    usable = [text for text in unlabelled if sides.get(fingerprint(text), "train") == "train"]
+    notes["no label: used only to adapt the language model"] += len(usable)
+    notes["left out: also in held-out data"] += len(unlabelled) - len(usable)
+    splits = {split: encode(found, labels, multi_label) for split, found in members.items()}
+    if unseen := [label for label, seen in zip(labels, splits["train"].targets.any(axis=0), strict=True) if not seen]:
+        raise ZooError(f"The label '{unseen[0]}' is only in held-out data. Add rows with it to the training data.")
+    return Dataset(labels, multi_label, splits, usable, dict(+notes))
+
+
+def _require_learnable(labels: list[str], texts: int, multi_label: bool, fetched: Fetched) -> None:
+    file = fetched.files[0]
+    if texts < MIN_ROWS:
+        raise ZooError(f"{file} has {texts} distinct labelled texts; a classifier needs at least {MIN_ROWS}.")
+    if len(labels) < (1 if multi_label else 2):
+        raise ZooError(f"{file} has only the label {labels}; a classifier needs two. Check --label-column.")
+    if len(labels) > texts / 2:
+        raise ZooError(
+            f"{file} has {len(labels)} labels for {texts} texts, so that column is not classes. Check --label-column."
+        )
+
+
+def _assign(
+    groups: Mapping[bytes, list[Example]], settings: SplitSettings, given: set[Split | None]
+) -> dict[bytes, Split]:
+    """Hold out the same share of each label, unless a source is that split. A text goes by its rarest label."""
+    keys = {key: {label_key(label) for label in group[0].labels} for key, group in groups.items()}
+    frequency = Counter(label for labels in keys.values() for label in labels)
+    strata = defaultdict(list)
+    for key, labels in keys.items():
+        strata[min(labels, key=lambda label: (frequency[label], label), default="")].append(key)
+    sides: dict[bytes, Split] = {}
+    # RandomState's stream is frozen across NumPy releases, so the test split can always be made again.
+    random = np.random.RandomState(settings.seed)
+    shares: dict[Split, float] = {"validation": settings.validation, "test": settings.test}
+    for label in sorted(strata):
+        waiting = sorted(strata[label])
+        random.shuffle(waiting)
+        for split, share in shares.items():
+            count = (
+                max(1, round(share * len(strata[label]))) if share and split not in given and len(waiting) > 2 else 0
+            )
+            sides |= dict.fromkeys(waiting[:count], split)
+            waiting = waiting[count:]
+        sides |= dict.fromkeys(waiting, "train")
+    return sides

@@ -1,0 +1,155 @@
+"""ULMFiT (Howard and Ruder 2018): adapt the language model, unfreeze the classifier gradually, then blend."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from zoo.data.tokenizers import Tokenizer
+from zoo.data.tokens import Tokens
+from zoo.families.classifier.blending import fit_blend
+from zoo.families.classifier.config import Config, Learned
+from zoo.families.classifier.linear import LINEAR_WEIGHTS, Linear
+from zoo.families.classifier.model import Classifier
+from zoo.families.classifier.network import Network
+from zoo.families.classifier.rows import Dataset, read_dataset
+from zoo.families.classifier.task import Encoded, Stage
+from zoo.families.contract import Job, Trained
+from zoo.nn import next_token
+from zoo.nn.devices import choose_device
+from zoo.nn.saving import arrays_of, count_parameters
+from zoo.progress import report
+from zoo.store.results import Table, Training
+from zoo.store.weights import WEIGHTS, save_weights
+from zoo.training.loop import History, fit
+from zoo.training.next_token import NextToken
+from zoo.training.processes import Processes, join
+
+
+class Run:
+    """The data and the network of one training run."""
+
+    def __init__(self, config: Config, job: Job, processes: Processes) -> None:
+        self.config, self.job, self.processes = config, job, processes
+        self.dataset: Dataset = read_dataset(job.data, config.split)
+        parent = job.parents[str(config.parent)].model
+        self.tokenizer: Tokenizer = parent.tokenizer
+        self.training, self.validation = (
+            self._encode(*self.dataset.splits[split]) for split in ("train", "validation")
+        )
+        torch.manual_seed(config.seed)
+        self.network = Network(self.tokenizer.size, len(self.dataset.labels), config.model)
+        self.language_model = next_token.Network(self.tokenizer.size, config.model)
+        self.language_model.encoder = self.network.encoder
+        if config.pretrained:
+            self.language_model.load_state_dict(parent.network.state_dict())
+        else:
+            self.network.encoder.initialize()
+
+    def _encode(self, texts: list[str], targets: np.ndarray) -> Encoded:
+        return [self.tokenizer.encode(text) for text in texts], targets
+
+    def adapt(self, folder: Path) -> History:
+        """Tune the language model on the training text, unlabelled rows included."""
+        name, source = next(iter(self.config.data.items()))
+        tokens = Tokens.of(name, [*self.training[0], *map(self.tokenizer.encode, self.dataset.unlabelled)])
+        settings = self.config.adapting
+        # A tiny file is read several times over, to fill one batch.
+        source = source.model_copy(update={"weight": max(1.0, settings.batch_size * settings.window / len(tokens.ids))})
+        validation = Tokens.of(name, self.validation[0])
+        task = NextToken(
+            self.language_model, tokens, validation, {name: source}, settings, self.processes, self.config.seed
+        )
+        return fit(task, folder, self.config.seed)
+
+    def stage(self, unfrozen: int) -> Stage:
+        settings = self.config.training
+        if unfrozen <= self.config.model.layers:
+            settings = settings.model_copy(update={"epochs": 1})
+        seed = self.config.seed + unfrozen
+        return Stage(
+            self.network,
+            self.training,
+            self.validation,
+            self.dataset.multi_label,
+            unfrozen,
+            settings,
+            self.processes,
+            seed,
+        )
+
+    def fit(self) -> Iterator[History]:
+        """Each stage has its own checkpoint, so a rerun passes over the finished ones."""
+        everything = self.config.model.layers + 1
+        if self.config.pretrained:
+            report("Adapting the language model")
+            yield self.adapt(self.job.work / "adapting")
+        for unfrozen in range(0 if self.config.pretrained else everything, everything + 1):
+            report(f"Training the classifier with {unfrozen} of {everything} layers unfrozen")
+            yield fit(self.stage(unfrozen), self.job.work / f"unfrozen-{unfrozen}", self.config.seed + unfrozen)
+
+
+def train(config: Config, job: Job) -> Trained | None:
+    with join(choose_device(job.device)) as processes:
+        run = Run(config, job, processes)
+        labels, multi_label, splits, _, notes = run.dataset
+        counts = {f"{split} rows": len(rows.texts) for split, rows in splits.items()} | notes
+        report(f"{'Any' if multi_label else 'One'} of {len(labels)} labels a text: {', '.join(labels)}")
+        report("; ".join(f"{name}: {count}" for name, count in counts.items()))
+        histories = list(run.fit())
+    if not processes.writes:
+        return None
+
+    report("Blending with the n-gram model")
+    training, validation = splits["train"], splits["validation"]
+    network_logits = run.network.read(run.validation[0])
+    linear_logits = Linear.train(*training, multi_label).read(validation.texts)
+    # Once the weights are chosen, the n-gram model may learn from the validation rows too.
+    linear = Linear.train(
+        training.texts + validation.texts, np.vstack([training.targets, validation.targets]), multi_label
+    )
+
+    def learn(network: np.ndarray | None, linear: np.ndarray | None) -> Learned:
+        return Learned(
+            labels=labels, multi_label=multi_label, blend=fit_blend(network, linear, validation.targets, multi_label)
+        )
+
+    save_weights(job.output / WEIGHTS, arrays_of(run.network), config.storage)
+    save_weights(job.output / LINEAR_WEIGHTS, linear.arrays, "float16")
+    (job.output / run.tokenizer.FILE).write_bytes(run.tokenizer.content)
+    learned, alone = learn(network_logits, linear_logits), partial(Classifier, run.network, linear, run.tokenizer)
+    blend: list[list[str | int | float]] = [
+        ["network's weight", learned.blend.network],
+        ["n-gram model's weight", learned.blend.linear],
+    ]
+    blend += [[f"threshold of {label}", value] for label, value in zip(labels, learned.blend.thresholds, strict=False)]
+    return Trained(
+        parameters=count_parameters(run.network) + linear.arrays["weights"].size,
+        training=Training(
+            seconds=sum(history.seconds for history in histories),
+            hardware=histories[-1].hardware,
+            steps=sum(history.step for history in histories),
+            tokens=sum(history.tokens for history in histories),
+        ),
+        learned=learned.model_dump(),
+        log=_joined(histories[config.pretrained :]),
+        baselines={
+            "TF-IDF alone": lambda: alone(learn(None, linear_logits)),
+            "ULMFiT alone" if config.pretrained else "network alone": lambda: alone(learn(network_logits, None)),
+        },
+        tables=[
+            Table(title="Chosen on validation rows", columns=["setting", "value"], rows=blend),
+            Table(title="Rows", columns=["use", "rows"], rows=[[name, count] for name, count in counts.items()]),
+        ],
+    )
+
+
+def _joined(histories: list[History]) -> list[dict[str, float]]:
+    """The stages' logs as one, with the steps running on."""
+    log, start = [], 0
+    for history in histories:
+        log += [entry | {"step": entry["step"] + start} for entry in history.log]
+        start += history.step
+    return log

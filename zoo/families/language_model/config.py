@@ -1,0 +1,33 @@
+"""A language model's recipe."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from zoo.data.source import SplitSettings
+from zoo.data.tokenizers import TokenizerSettings
+from zoo.nn.next_token import NetworkSettings
+from zoo.recipe import Evaluation, Recipe
+from zoo.settings import Name
+from zoo.store.weights import Storage
+from zoo.training.settings import LanguageTraining
+
+
+class LanguageEvaluation(Evaluation):
+    kind: Literal["text", "pairs"] = "text"
+
+    @model_validator(mode="after")
+    def _pairs_have_two_columns(self) -> Self:
+        if self.kind == "pairs" and (self.data is None or len(self.data.columns or []) != 2):
+            raise ValueError("'pairs' needs data with two 'columns': the grammatical sentence, then the other")
+        return self
+
+
+class Config(Recipe):
+    split: SplitSettings = SplitSettings()
+    tokenizer: TokenizerSettings = TokenizerSettings()
+    model: NetworkSettings = NetworkSettings()
+    training: LanguageTraining = LanguageTraining()
+    storage: Storage = "float16"
+    baseline_order: Annotated[int, Field(ge=0, le=8)] = 5
+    evaluations: dict[Name, LanguageEvaluation] = {}  # type: ignore[assignment]

@@ -1,0 +1,65 @@
+"""Measuring a language model, or its n-gram baseline, on text and on grammar pairs."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from zoo.data.corpus import prepare
+from zoo.data.documents import read_documents, read_records
+from zoo.data.tokenizers import END
+from zoo.errors import ZooError
+from zoo.families.contract import Measured, Test
+from zoo.families.language_model.config import Config
+from zoo.families.language_model.model import LanguageModel
+from zoo.families.language_model.ngram import NGram
+from zoo.metrics.figures import exponential, ratio, share, share_tolerance
+from zoo.nn.scoring import score_stream
+from zoo.texts import chunks
+
+QUICK_TEXTS = 100
+
+
+def evaluate(config: Config, model: LanguageModel | NGram, test: Test) -> Measured:
+    limit = QUICK_TEXTS if test.quick else None
+    if test.evaluation.kind == "pairs":
+        assert test.data is not None
+        pairs = list(itertools.islice(read_records(test.data), limit))
+        if not pairs:
+            raise ZooError(f"{test.data.files[0]} holds no sentence pairs.")
+        good, bad = (model.score(side).log_probabilities for side in zip(*pairs, strict=True))
+        return Measured({"pair_accuracy": share(int((good > bad).sum()), len(pairs))})
+
+    texts = itertools.islice(_texts(config, test), limit)
+    parts, sizes = [], []
+    if config.training.continuous and test.data is None and isinstance(model, LanguageModel):
+        stream = []
+        for text in texts:
+            stream += [END, *model.tokenizer.encode(text)]
+            sizes.append(len(text.encode()))
+        parts.append(score_stream(model.network, np.array(stream)))
+    else:
+        for chunk in chunks(texts):
+            parts.append(model.score(chunk))
+            sizes += [len(text.encode()) for text in chunk]
+    if not sum(sizes):
+        raise ZooError(f"{test.data.files[0] if test.data else 'The test split'} holds no text to measure on.")
+
+    nats = -np.concatenate([part.log_probabilities for part in parts])
+    tokens = np.concatenate([part.tokens for part in parts])
+    figures = {}
+    # An unknown-word mark is cheap to predict, so bits per byte would flatter a lossy tokenizer.
+    if model.tokenizer.lossless:
+        figures["bits_per_byte"] = ratio(nats / math.log(2), np.array(sizes))
+    figures["perplexity"] = exponential(ratio(nats, tokens))
+    if hits := [part.hits for part in parts if part.hits is not None]:
+        figures["accuracy"] = ratio(np.concatenate(hits), tokens)._replace(tolerance=share_tolerance(int(tokens.sum())))
+    return Measured(figures)
+
+
+def _texts(config: Config, test: Test) -> Iterator[str]:
+    if test.data is not None:
+        return itertools.chain.from_iterable(read_documents(test.data))
+    corpus = prepare(test.own_data(), config.split)
+    return itertools.chain.from_iterable(corpus.paragraphs(name, "test") for name in corpus.sources)

@@ -1,0 +1,119 @@
+"""Continuing a prompt, one token at a time with the state kept."""
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo.data.tokenizers import END, Tokenizer
+from zoo.errors import ZooError
+from zoo.nn.awd_lstm import State
+from zoo.nn.next_token import Network
+from zoo.texts import chunks, require_count
+
+PROMPT_WINDOW = 512
+PENALTY_MEMORY = 64
+CONTROL_BYTE = re.compile(rb"[\x00-\x1f\x7f]")
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 0.8
+    top_k: int | None = None
+    top_p: float = 0.9
+    repetition_penalty: float = 1.5
+    no_repeat_ngram: int = 4
+
+    def __post_init__(self) -> None:
+        if self.top_k is not None:
+            require_count("top_k", self.top_k, 1)
+        require_count("no_repeat_ngram", self.no_repeat_ngram, 0)
+        for name, low, high in (("temperature", 0, 100), ("top_p", 0, 1), ("repetition_penalty", 1, 1000)):
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not low <= float(value) <= high:
+                raise ZooError(f"'{name}' must be a number from {low} to {high}, not {value!r}.")
+
+    def choose(self, logits: np.ndarray, random: np.random.Generator) -> int:
+        if self.temperature == 0:
+            return int(logits.argmax())
+        order = np.argsort(-logits)[: self.top_k]
+        mass = np.cumsum(np.exp((logits[order] - logits[order[0]]) / self.temperature))
+        kept = mass[: np.searchsorted(mass, self.top_p * mass[-1]) + 1]
+        return int(order[np.searchsorted(kept, random.random() * kept[-1])])
+
+
+class Generator:
+    def __init__(self, network: Network, tokenizer: Tokenizer) -> None:
+        self.network, self.tokenizer = network, tokenizer
+
+    @cached_property
+    def starts_word(self) -> np.ndarray:
+        return np.array([piece.startswith(b" ") for piece in self.tokenizer.pieces])
+
+    @cached_property
+    def _never(self) -> list[int]:
+        controls = [index for index, piece in enumerate(self.tokenizer.pieces) if CONTROL_BYTE.search(piece)]
+        return controls + self.tokenizer.unprintable
+
+    def context(self, prompt: str) -> list[int]:
+        """A prompt as the network saw text in training: each line is a paragraph, with no space at its end."""
+        return [
+            token for line in re.split(r"[\r\n]+", prompt) for token in (END, *self.tokenizer.encode(line.rstrip()))
+        ]
+
+    @torch.no_grad()
+    def read(self, ids: list[int], state: State | None = None) -> tuple[Tensor, State]:
+        """The logits after `ids`, and the state to go on from."""
+        device = self.network.output_bias.device
+        for window in chunks(ids, PROMPT_WINDOW):
+            states, _, state = self.network.encoder(torch.tensor(window, device=device)[:, None], state)
+        assert state is not None
+        return self.network.logits(states[-1, 0]), state
+
+    def generate(self, prompt: str, max_tokens: int, min_tokens: int, sampling: Sampling, seed: int | None) -> str:
+        random = np.random.default_rng(seed)
+        context = self.context(prompt)
+        ids, state, repeats = list(context), None, _Repeats(sampling.no_repeat_ngram)
+        new_word = not prompt or prompt[-1].isspace()
+        for count in range(max_tokens):
+            scores, state = self.read(ids[-1:] if count else ids, state)
+            logits = scores.cpu().numpy().astype(np.float64)
+            logits[self._never] = -np.inf
+            if new_word and not count:
+                logits[~self.starts_word & (np.arange(len(logits)) != END)] = -np.inf
+            if count < min_tokens:
+                logits[END] = -np.inf
+            # Dividing the odds, not the logit, is the same whatever constant the logits carry.
+            logits[[token for token in ids[-PENALTY_MEMORY:] if token != END]] -= math.log(sampling.repetition_penalty)
+            logits[repeats.banned(ids)] = -np.inf
+            token = sampling.choose(logits, random) if np.isfinite(logits).any() else END
+            if token == END:
+                break
+            ids.append(token)
+        paragraph_start = len(context) - context[::-1].index(END)
+        before = self.tokenizer.decode(context[paragraph_start:])
+        continuation = self.tokenizer.decode(ids[paragraph_start:])[len(before) :]
+        return continuation.lstrip(" ") if new_word else continuation
+
+
+class _Repeats:
+    """The tokens that would complete an n-gram for the second time. Each n-gram is indexed once."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._indexed = size, 0
+        self._followers: dict[tuple[int, ...], set[int]] = defaultdict(set)
+
+    def banned(self, ids: list[int]) -> list[int]:
+        if not self._size or len(ids) < self._size:
+            return []
+        for start in range(self._indexed, len(ids) - self._size + 1):
+            *head, last = ids[start : start + self._size]
+            self._followers[tuple(head)].add(last)
+        self._indexed = len(ids) - self._size + 1
+        return list(self._followers[tuple(ids[self._indexed :])] - {END})

@@ -1,0 +1,86 @@
+"""From a recipe and its data to a saved language model."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from zoo.data.corpus import Corpus, prepare
+from zoo.data.tokenizers import Tokenizer
+from zoo.data.tokens import Tokens, tokenize, train_tokenizer
+from zoo.families.contract import Job, Trained
+from zoo.families.language_model.config import Config
+from zoo.families.language_model.model import LanguageModel
+from zoo.families.language_model.ngram import NGram
+from zoo.nn.devices import choose_device
+from zoo.nn.next_token import Network
+from zoo.nn.saving import arrays_of, count_parameters
+from zoo.progress import report
+from zoo.store.results import Table, Training
+from zoo.store.weights import WEIGHTS, save_weights
+from zoo.training.loop import fit
+from zoo.training.next_token import NextToken
+from zoo.training.processes import Processes, join
+
+# Counting takes about 150 bytes a token, so a larger corpus gets no n-gram baseline.
+MAX_BASELINE_TOKENS = 50_000_000
+COUNTING_BLOCK = 10_000_000
+
+
+class SetUp(NamedTuple):
+    corpus: Corpus
+    tokenizer: Tokenizer
+    tokens: Tokens
+    task: NextToken
+
+
+def set_up(config: Config, job: Job, processes: Processes) -> SetUp:
+    corpus = prepare(job.data, config.split)
+    parent = _parent(config, job)
+    tokenizer = parent.tokenizer if parent else train_tokenizer(corpus, config.tokenizer)
+    tokens, validation = tokenize(corpus, "train", tokenizer), tokenize(corpus, "validation", tokenizer)
+    torch.manual_seed(config.seed)
+    network = Network(tokenizer.size, config.model)
+    if parent:
+        network.load_state_dict(parent.network.state_dict())
+    else:
+        network.encoder.initialize()
+        # Starting from each token's frequency spares the first hundreds of steps.
+        counts = np.ones(tokenizer.size)
+        for start in range(0, len(tokens.ids), COUNTING_BLOCK):
+            counts += np.bincount(tokens.ids[start : start + COUNTING_BLOCK], minlength=tokenizer.size)
+        network.output_bias.data.copy_(torch.from_numpy(np.log(counts / counts.sum())))
+    task = NextToken(network, tokens, validation, corpus.sources, config.training, processes, config.seed)
+    return SetUp(corpus, tokenizer, tokens, task)
+
+
+def train(config: Config, job: Job) -> Trained | None:
+    with join(choose_device(job.device)) as processes:
+        corpus, tokenizer, tokens, task = set_up(config, job, processes)
+        report(f"Training {count_parameters(task.network):,} parameters on {len(tokens.ids):,} tokens")
+        history = fit(task, job.work, config.seed)
+    if not processes.writes:
+        return None
+    save_weights(job.output / WEIGHTS, arrays_of(task.network), config.storage)
+    (job.output / tokenizer.FILE).write_bytes(tokenizer.content)
+
+    baselines: dict[str, Callable[[], object]] = {}
+    if parent := _parent(config, job):
+        baselines["before adapting"] = lambda: parent
+    elif config.baseline_order and len(tokens.ids) <= MAX_BASELINE_TOKENS:
+        baselines[f"{config.baseline_order}-gram"] = lambda: NGram(tokens.ids, tokenizer, config.baseline_order)
+    sizes = Table(
+        title="Text after cleaning",
+        columns=["source", "documents", "duplicate paragraphs dropped", "training tokens", "weight"],
+        rows=[
+            [name, count["documents"], count["duplicates"], tokens.count(name), corpus.sources[name].weight]
+            for name, count in corpus.counts().items()
+        ],
+    )
+    training = Training(seconds=history.seconds, hardware=history.hardware, steps=history.step, tokens=history.tokens)
+    return Trained(count_parameters(task.network), training, log=history.log, baselines=baselines, tables=[sizes])
+
+
+def _parent(config: Config, job: Job) -> LanguageModel | None:
+    return job.parents[config.parent].model if config.parent else None

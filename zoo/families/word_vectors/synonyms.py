@@ -1,0 +1,75 @@
+"""The synonym test: how near to a word its nearest synonym is, among the other candidates."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+from gensim.models import KeyedVectors
+
+from zoo.data.documents import read_records
+from zoo.data.fetch import Fetched
+from zoo.errors import ZooError
+from zoo.families.contract import Measured, Test
+from zoo.families.word_vectors.parts import unit_rows
+from zoo.families.word_vectors.text import prepare_text
+from zoo.metrics.figures import share
+from zoo.texts import chunks
+
+NEIGHBOURS, FREQUENT_COUNT, QUICK_QUERIES = 10, 10, 500
+
+
+def read_synonyms(sources: Iterable[Fetched], keep: Callable[[str], bool]) -> dict[str, set[str]]:
+    """Each candidate's synonyms. A row is a group of words between commas, or a group's name and one word."""
+    groups: dict[object, set[str]] = defaultdict(set)
+    for fetched in sources:
+        for number, record in enumerate(read_records(fetched)):
+            words = re.split("[,;\t]", record[0]) if len(record) == 1 else record[1:]
+            name = fetched.source.sha256, number if len(record) == 1 else record[0]
+            groups[name] |= {word.strip().lower() for word in words}
+    synonyms: dict[str, set[str]] = defaultdict(set)
+    for group in groups.values():
+        kept = set(filter(keep, group))
+        for word in kept:
+            synonyms[word] |= kept - {word}
+    if not any(synonyms.values()):
+        raise ZooError(
+            "The synonym data has no two usable words in one group. Write a group a line, with commas between."
+        )
+    return {word: synonyms[word] for word in sorted(synonyms) if synonyms[word]}
+
+
+def ranks(model: KeyedVectors, synonyms: Mapping[str, set[str]], queries: Iterable[str]) -> np.ndarray:
+    """The rank of each query's nearest synonym, from 1. It is infinite if the word or all its synonyms are missing."""
+    index = {word: row for row, word in enumerate(word for word in synonyms if word in model.key_to_index)}
+    unit = unit_rows(model.vectors[[model.key_to_index[word] for word in index]])
+    found = []
+    for chunk in chunks(queries):
+        similarities = iter(unit[[index[word] for word in chunk if word in index]] @ unit.T)
+        for word in chunk:
+            rank = np.inf
+            if word in index:
+                row = next(similarities)
+                row[index[word]] = -np.inf
+                if rows := [index[other] for other in synonyms[word] if other in index]:
+                    # A tie counts against the model.
+                    best = row[rows].max()
+                    rank = 1 + (row >= best).sum() - (row[rows] >= best).sum()
+            found.append(rank)
+    return np.array(found)
+
+
+def candidates(test: Test) -> dict[str, set[str]]:
+    assert test.data is not None
+    if test.evaluation.kind == "synonyms":
+        return read_synonyms([test.data], bool)
+    counts = prepare_text(test.own_data()).counts
+    return read_synonyms([test.data], lambda word: word.isalpha() and counts.get(word, 0) >= FREQUENT_COUNT)
+
+
+def evaluate(model: KeyedVectors, test: Test) -> Measured:
+    synonyms = candidates(test)
+    queries = list(synonyms)[:: len(synonyms) // QUICK_QUERIES + 1 if test.quick else 1]
+    return Measured(
+        {f"hit@{NEIGHBOURS}": share(int((ranks(model, synonyms, queries) <= NEIGHBOURS).sum()), len(queries))}
+    )

@@ -1,0 +1,49 @@
+"""The maintainer's step from a finished run to a model that ships in the package."""
+
+import shutil
+from pathlib import Path
+
+from zoo import __version__
+from zoo.errors import ZooError
+from zoo.files import write_text
+from zoo.store import cards, catalogue
+from zoo.store.artifact import Artifact, copy_files, open_folder
+from zoo.store.manifest import CARD, CURVE
+from zoo.workflows.load import summarize
+
+MAX_FILE_BYTES = 15_000_000
+
+
+def checkout_card(artifact: Artifact) -> tuple[Path, str]:
+    """Where a bundled model's card goes in the checkout, and its text."""
+    name = artifact.manifest.name
+    path = catalogue.FOLDER.parent.parent / "cards" / f"{name}.md"
+    return path, cards.render(artifact, name, f"../zoo/pretrained/{name}/{CURVE}")
+
+
+def bundle(folder: Path) -> Path:
+    """Copy the artifact into the package, record it in the catalogue and write its card."""
+    artifact = open_folder(folder)
+    name, version = artifact.manifest.name, artifact.manifest.version
+    if not checkout_card(artifact)[0].parent.is_dir():
+        raise ZooError("Models are bundled from a checkout of nlp-zoo, installed with `pip install -e .`.")
+    for file, path in artifact.own_files().items():
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ZooError(
+                f"{file} is over {MAX_FILE_BYTES // 10**6} MB, too large to bundle. Publish the model instead."
+            )
+    latest = catalogue.newest().get(name)
+    if latest and catalogue.version_key(latest.info.version) > catalogue.version_key(version):
+        raise ZooError(f"The package already has the later {name}@{latest.info.version}.")
+    same = latest if latest and latest.info.version == version else None
+    place = (same.package, same.repository, same.commit) if same else (__version__, None, None)
+    catalogue.record(catalogue.Entry(summarize(artifact.manifest, artifact.results()), artifact.digest, *place))
+
+    target = catalogue.FOLDER / name
+    if target.resolve() != folder.resolve():
+        shutil.rmtree(target, ignore_errors=True)
+        copy_files(artifact.own_files(), target)
+    bundled = open_folder(target)
+    write_text(target / CARD, cards.render(bundled, name))
+    write_text(*checkout_card(bundled))
+    return target

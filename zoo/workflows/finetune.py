@@ -1,0 +1,67 @@
+"""The recipe that fine-tunes a language model on a user's file."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from zoo.data.labels import find_columns
+from zoo.files import last_name
+from zoo.progress import report
+from zoo.recipe import Recipe
+from zoo.workflows.evaluate import file_source
+from zoo.workflows.load import Reference, info
+from zoo.workflows.recipes import build_recipe
+
+ADAPTING: dict[str, dict[str, Any]] = {
+    "split": {"validation": 0.05, "test": 0.05},
+    "training": {"epochs": 4, "batch_size": 16, "window": 32, "learning_rate": 0.002, "warmup": 0.1},
+}
+
+
+def finetune_recipe(
+    reference: Reference,
+    file: Path,
+    out: Path,
+    text_column: str | None,
+    label_columns: list[str] | None,
+    test: str | Path | None,
+    encoding: str | None,
+    overrides: Mapping[str, Any],
+) -> Recipe:
+    """With `label_columns` None they are looked for in the file."""
+    parent = info(reference)
+    if not file.is_dir():
+        text_column, label_columns = find_columns(
+            file, file_source(file, text_column, label_columns, encoding), label_columns != []
+        )
+
+    def source(path: str | Path) -> dict[str, Any]:
+        return file_source(path, text_column, label_columns, encoding).model_dump(exclude_defaults=True)
+
+    values: dict[str, Any] = {
+        "name": re.sub(r"[^A-Za-z0-9._-]+", "-", last_name(out)).strip("-._")[:96] or "finetuned",
+        "language": parent.languages,
+        "license": parent.license,
+        "parent": str(reference) if isinstance(reference, str) else str(reference.absolute()),
+        "data": {"rows": source(file)},
+        "evaluations": {"test": {"title": "Test file", "data": source(test)} if test else {"title": "Held-out rows"}},
+    }
+    if label_columns:
+        report(f"Text from the column '{text_column}', labels from {', '.join(map(repr, label_columns))}")
+        values |= {"family": "classifier", "split": {}}
+        summary = (
+            f"A text classifier, fine-tuned from {parent.name} with ULMFiT and blended with a linear n-gram model."
+        )
+        example = 'print(model.labels)\nprint(model.predict("Your text"))'
+    else:
+        report("No labels, so the language model alone is adapted. For a classifier, name them with --label-column.")
+        values |= {"family": "language_model", **{name: dict(section) for name, section in ADAPTING.items()}}
+        summary, example = f"The language model {parent.name}, adapted to other text.", "print(model.generate(seed=0))"
+    if test:
+        values["split"]["test"] = 0.0
+        # Listed with the data too, so that a row which is in both files is left out of training.
+        values["data"]["test"] = source(test) | {"split": "test"}
+    limits = ["The figures hold for text like its own data, and the weights can reveal parts of that data."]
+    values["card"] = {"summary": summary, "example": example, "limits": limits}
+    return build_recipe(values, overrides, "The fine-tuning settings")

@@ -1,0 +1,113 @@
+"""From a reference to a checked artifact, and from that to a model."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from zoo.errors import ZooError
+from zoo.families import family
+from zoo.families.contract import Loaded, check_options
+from zoo.files import file_digest
+from zoo.recipe import Recipe
+from zoo.settings import parse
+from zoo.store import catalogue
+from zoo.store.artifact import Artifact, copy_files, open_folder
+from zoo.store.catalogue import Entry, ModelInfo
+from zoo.store.manifest import MANIFEST, Manifest
+from zoo.store.results import Results
+
+Reference = str | Path
+HUB_REFERENCE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w./-]*))?")
+
+
+def locate(reference: Reference) -> Path | Entry | tuple[str, str]:
+    """Decide what a reference means without any request: a folder, a catalogue entry, or a repository and revision."""
+    if not isinstance(reference, str | Path) or reference == "":
+        raise ZooError(f"Give a model's name, 'owner/repo' or a folder, not {reference!r}.")
+    folder = Path(reference).expanduser()
+    if isinstance(reference, str):
+        name, at, version = reference.partition("@")
+        if name in catalogue.newest():
+            entry = catalogue.find(name, version if at else None)
+            if (folder / MANIFEST).is_file() and file_digest(folder / MANIFEST) != entry.digest:
+                raise ZooError(
+                    f"'{reference}' is both a zoo model and a folder here that holds another. "
+                    f"Write ./{reference} for the folder, or {name}@{entry.info.version} for the zoo's."
+                )
+            return entry
+        if not folder.exists():
+            # A mistyped path such as runs/model must not be sent to the Hub as a repository's name.
+            if (on_hub := HUB_REFERENCE.fullmatch(reference)) and (at or not folder.parent.is_dir()):
+                return on_hub[1], on_hub[2] or "main"
+            if folder.name == reference:
+                return catalogue.find(name, None)
+    if not folder.is_dir():
+        hint = " For the Hub repository of that name, add @main." if HUB_REFERENCE.fullmatch(str(reference)) else ""
+        raise ZooError(
+            f"{folder} is a file; give the model's folder."
+            if folder.exists()
+            else f"The folder {folder} does not exist.{hint}"
+        )
+    return folder
+
+
+def resolve(reference: Reference) -> Artifact:
+    place = locate(reference)
+    if isinstance(place, Path):
+        return open_folder(place)
+    if isinstance(place, Entry) and (folder := catalogue.bundled_folder(place)):
+        return open_folder(folder, place.digest)
+    from zoo.store.remote import fetch_artifact
+
+    if isinstance(place, tuple):
+        return fetch_artifact(*place)
+    if place.repository is None or place.commit is None:
+        raise ZooError(
+            f"{place.info.name}@{place.info.version} is neither in this package nor published. "
+            f"Install the release that had it: pip install nlp-zoo=={place.package}"
+        )
+    return fetch_artifact(place.repository, place.commit, place.digest)
+
+
+def config_of(artifact: Artifact) -> Recipe:
+    manifest = artifact.manifest
+    return parse(family(manifest.family).Config, manifest.settings, f"The settings in {artifact.folder / MANIFEST}")
+
+
+def open_model(artifact: Artifact, device: str | None = None, **options: Any) -> Loaded:
+    kind = family(artifact.manifest.family)
+    check_options(kind.load, options, f"Loading {artifact.manifest.name}")
+    return Loaded(artifact, kind.load(config_of(artifact), artifact, device, **options))
+
+
+def summarize(manifest: Manifest, results: Results) -> ModelInfo:
+    return ModelInfo(
+        name=manifest.name,
+        version=manifest.version,
+        task=manifest.task,
+        languages=manifest.languages,
+        license=manifest.license,
+        parameters=manifest.parameters,
+        size=manifest.size,
+        metrics={f"{metric.evaluation}/{metric.name}": metric.value for metric in results.metrics},
+    )
+
+
+def info(reference: Reference) -> ModelInfo:
+    if isinstance(place := locate(reference), Entry):
+        return place.info
+    artifact = resolve(reference)
+    return summarize(artifact.manifest, artifact.results())
+
+
+def download(reference: Reference, to: str | Path | None) -> Path:
+    artifact = resolve(reference)
+    if to is None:
+        return artifact.folder
+    target = Path(to).expanduser()
+    files = artifact.own_files() | dict(artifact.paths)
+    if not all(
+        (target / name).is_file() and file_digest(target / name) == file_digest(path) for name, path in files.items()
+    ):
+        copy_files(files, target)
+    return open_folder(target).folder

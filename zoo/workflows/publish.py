@@ -1,0 +1,52 @@
+"""Publishing one model, or the whole zoo."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from zoo.errors import ZooError
+from zoo.files import write_text
+from zoo.store import cards, catalogue, uploading
+from zoo.store.manifest import CARD
+from zoo.workflows.load import Reference, open_model, resolve
+
+
+@dataclass(frozen=True)
+class Published:
+    """`reference` loads the model; `commit` is None after a dry run."""
+
+    reference: str
+    commit: str | None
+    private: bool
+    uploaded: list[str]
+    deleted: list[str]
+
+
+def publish(reference: Reference, repository: str, public: bool, dry_run: bool) -> Published:
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository):
+        raise ZooError(
+            f"'{repository}' is not a repository's name. Write it as OWNER/REPO; the version is the model's own."
+        )
+    artifact = resolve(reference)
+    # A version can never be replaced, so it must be seen to load first.
+    open_model(artifact, "cpu")
+    published = f"{repository}@{artifact.manifest.version}"
+    with tempfile.TemporaryDirectory() as folder:
+        files = artifact.own_files() | {CARD: Path(folder, CARD)}
+        write_text(files[CARD], cards.render(artifact, published))
+        plan = uploading.make_plan(artifact, files, repository, public)
+        commit = None if dry_run else uploading.carry_out(plan, artifact, files, repository)
+    return Published(published, commit, plan.private, plan.upload, plan.delete)
+
+
+def publish_all(owner: str, public: bool, dry_run: bool) -> Iterator[Published]:
+    """Publish each model's newest version as OWNER/NAME, and record in the catalogue where it went."""
+    if "/" in owner:
+        raise ZooError(f"With --all, give only the owner, not '{owner}'.")
+    for name, entry in catalogue.newest().items():
+        published = publish(f"{name}@{entry.info.version}", f"{owner}/{name}", public, dry_run)
+        if published.commit:
+            catalogue.record(replace(entry, repository=f"{owner}/{name}", commit=published.commit))
+        yield published

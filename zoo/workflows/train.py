@@ -1,0 +1,179 @@
+"""Recipe in; artifact, results and card out."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from zoo.errors import ZooError
+from zoo.families import family
+from zoo.families.contract import Job, Loaded, Trained
+from zoo.files import value_digest, write_text
+from zoo.progress import is_first_process, report
+from zoo.recipe import Recipe
+from zoo.store import cards, plots
+from zoo.store.artifact import Artifact, describe_file, open_folder, write_json
+from zoo.store.manifest import CARD, CURVE, FORMAT, MANIFEST, RECIPE, RESULTS, Manifest, Parent
+from zoo.store.results import Metric, Results, Study
+from zoo.workflows.evaluate import Examiner
+from zoo.workflows.load import locate, open_model, resolve
+
+# The run's own files stay in this subfolder, which is no part of the artifact.
+WORK = "training"
+RUN_KEY, LOCK = "run", "lock"
+
+
+def train(config: Recipe, out: Path, device: str | None) -> Path:
+    kind = family(config.family)
+    examiner = Examiner(config, config.evaluations)
+    job = make_job(config, examiner, out / WORK, device)
+    config = kind.inherit(config, job.parents)
+    settings = portable_settings(config, job)
+    with _claim(out, value_digest([settings, [parent.artifact.digest for parent in job.parents.values()]])):
+        trained = kind.train(config, job)
+        if trained is not None:
+            artifact = _seal(config, settings, job, trained, out)
+            _describe(config, examiner, open_model(artifact, device), trained)
+    return out
+
+
+def make_job(config: Recipe, examiner: Examiner, work: Path, device: str | None) -> Job:
+    """Fetch and check all that the run needs, before any training."""
+    data = examiner.own_data()
+    parents = {name: open_model(resolve(name), "cpu") for name in family(config.family).parents(config)}
+    return Job(data, parents, work, work / "output", device)
+
+
+def portable_settings(config: Recipe, job: Job) -> dict[str, Any]:
+    """The recipe as it runs: data pinned, parents named by version, and nothing that tells of this machine."""
+    data = {name: fetched.source.portable().model_dump(exclude_none=True) for name, fetched in job.data.items()}
+    names = {}
+    for reference, (artifact, _) in job.parents.items():
+        place = locate(reference)
+        names[reference] = f"{place[0]}@{artifact.manifest.version}" if isinstance(place, tuple) else artifact.reference
+
+    def rename(section: dict[str, Any]) -> dict[str, Any]:
+        renamed = {key: rename(value) if isinstance(value, dict) else value for key, value in section.items()}
+        return renamed | ({"parent": names[section["parent"]]} if isinstance(section.get("parent"), str) else {})
+
+    return rename(config.identity()) | {"data": data}
+
+
+@contextmanager
+def _claim(out: Path, key: str) -> Iterator[None]:
+    """Take `out` for this run: it must be unused, or hold the same run."""
+    if not is_first_process():
+        yield
+        return
+    work = out / WORK
+    if out.exists() and not out.is_dir():
+        raise ZooError(f"{out} is a file. Choose a folder with --out.")
+    same_run = (work / RUN_KEY).is_file() and (work / RUN_KEY).read_text() == key
+    # A run that failed before its first checkpoint has left nothing worth keeping.
+    started = (work / RUN_KEY).is_file() and list(out.iterdir()) == [work] and not any(work.rglob("*.pt"))
+    if out.exists() and any(out.iterdir()) and not (same_run or started):
+        held = "a run with other settings or data" if (work / RUN_KEY).is_file() else "other files"
+        raise ZooError(f"{out} already holds {held}. Choose another folder with --out, or delete this one.")
+    work.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(work / LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise ZooError(f"Another process is training in {out}. Wait for it, or choose another --out.") from error
+    try:
+        write_text(work / RUN_KEY, key)
+        shutil.rmtree(work / "output", ignore_errors=True)
+        (work / "output").mkdir()
+        yield
+    finally:
+        shutil.rmtree(work / "output", ignore_errors=True)
+        lock.release()
+
+
+def _seal(config: Recipe, settings: dict[str, Any], job: Job, trained: Trained, out: Path) -> Artifact:
+    """Move the model's files into `out`, the manifest last. A model that is already there stays as it is."""
+    if (out / MANIFEST).is_file():
+        return open_folder(out)
+    write_text(job.output / RECIPE, tomli_w.dumps(settings))
+    manifest = Manifest(
+        format=FORMAT,
+        name=config.name,
+        version=config.version,
+        family=config.family,
+        task=family(config.family).task,
+        languages=config.languages,
+        license=config.license,
+        parameters=trained.parameters,
+        settings=settings,
+        learned=trained.learned,
+        parents=[_parent(parent.artifact) for parent in job.parents.values()],
+        files={path.name: describe_file(path) for path in sorted(job.output.iterdir())},
+    )
+    for name in manifest.files:
+        (job.output / name).replace(out / name)
+    write_json(out / MANIFEST, manifest)
+    return open_folder(out)
+
+
+def _parent(artifact: Artifact) -> Parent:
+    manifest = artifact.manifest
+    return Parent(
+        name=manifest.name,
+        version=manifest.version,
+        digest=artifact.digest,
+        license=manifest.license,
+        data=cards.credits(manifest),
+    )
+
+
+def _describe(config: Recipe, examiner: Examiner, loaded: Loaded, trained: Trained) -> None:
+    """Measure the model as it was saved, then its rivals, and write the results and the card."""
+    artifact, model = loaded
+    metrics, studies, tables = [], [], []
+    for name in config.evaluations:
+        report(f"Measuring on '{name}'")
+        measured, quick = examiner.measure(model, name), examiner.measure(model, name, quick=True)
+        tables += measured.tables
+        for metric, (value, interval, count, _) in measured.figures.items():
+            bounds = list(interval) if interval else None
+            metrics.append(
+                Metric(
+                    evaluation=name,
+                    name=metric,
+                    value=value,
+                    interval=bounds,
+                    count=count,
+                    quick=quick.figures[metric].value,
+                )
+            )
+    for system, build in ({**trained.baselines, **trained.variants} if config.evaluations else {}).items():
+        report(f"Measuring for comparison: {system}")
+        rival = build()
+        studies += [
+            Study(system=system, evaluation=name, name=metric, value=figure.value, baseline=system in trained.baselines)
+            for name in config.evaluations
+            for metric, figure in examiner.measure(rival, name).figures.items()
+        ]
+    evaluations = {
+        name: evaluation.model_copy(update={"data": examiner.data[name].source.portable()})
+        if evaluation.data
+        else evaluation
+        for name, evaluation in config.evaluations.items()
+    }
+    results = Results(
+        manifest=artifact.digest,
+        card=config.card,
+        evaluations=evaluations,
+        metrics=metrics,
+        studies=studies,
+        tables=tables + trained.tables,
+        training=trained.training,
+    )
+    write_json(artifact.folder / RESULTS, results)
+    if trained.log:
+        plots.plot_training(trained.log, artifact.folder / CURVE)
+    write_text(artifact.folder / CARD, cards.render(artifact))

@@ -1,0 +1,87 @@
+"""Measuring a card's metrics again."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from zoo.data.fetch import Fetched, fetch
+from zoo.data.source import Source
+from zoo.errors import ZooError
+from zoo.families import family
+from zoo.progress import report
+from zoo.settings import parse
+from zoo.workflows.evaluate import Examiner
+from zoo.workflows.load import Reference, open_model, resolve
+from zoo.workflows.recipes import FOLDER as RECIPES
+
+
+@dataclass(frozen=True)
+class Check:
+    """`measured` is None for a metric that this release does not compute."""
+
+    evaluation: str
+    metric: str
+    recorded: float | None
+    measured: float | None
+    tolerance: float
+
+    @property
+    def passed(self) -> bool:
+        if self.recorded is None or self.measured is None:
+            return False
+        return abs(self.measured - self.recorded) <= self.tolerance
+
+
+@dataclass(frozen=True)
+class Verification:
+    reference: str
+    checks: list[Check]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+
+def verify(reference: Reference, quick: bool, data: Path | None, device: str | None) -> Verification:
+    artifact = resolve(reference)
+    results = artifact.results()
+    if not results.metrics:
+        raise ZooError(f"{artifact.reference} records no metrics, so there is nothing to verify.")
+    evaluations = {name: evaluation.model_dump() for name, evaluation in results.evaluations.items()}
+    settings = artifact.manifest.settings | {"evaluations": evaluations}
+    config = parse(family(artifact.manifest.family).Config, settings, f"The results of {artifact.reference}")
+    examiner = Examiner(config, config.evaluations, lambda source: _fetch(source, data))
+    model = open_model(artifact, device).model
+
+    figures = {}
+    for name in config.evaluations:
+        report(f"Measuring {artifact.reference} on '{name}'")
+        figures |= {(name, metric): figure for metric, figure in examiner.measure(model, name, quick).figures.items()}
+    checks = []
+    for metric in results.metrics:
+        # The tolerance comes from this code, never from the artifact under test.
+        figure = figures.get((metric.evaluation, metric.name))
+        recorded = metric.quick if quick else metric.value
+        checks.append(
+            Check(
+                metric.evaluation,
+                metric.name,
+                recorded,
+                figure.value if figure else None,
+                figure.tolerance if figure else 0.0,
+            )
+        )
+    return Verification(artifact.reference, checks)
+
+
+def _fetch(source: Source, data: Path | None) -> Fetched:
+    """An artifact knows a local file by name and digest only. It is never trusted to say where to look."""
+    if source.path is None:
+        return fetch(source)
+    name = Path(source.path).name
+    places = [data / name, *([data] if data.name == name else [])] if data else []
+    for place in (*places, RECIPES / name):
+        if name not in ("", "..") and place.exists():
+            return fetch(source.model_copy(update={"path": str(place)}))
+    raise ZooError(
+        f"These metrics were measured with the local data '{name}'. Give the folder that holds it with --data."
+    )
