@@ -1,0 +1,54 @@
+"""Small things that several test files need."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from zoo.files import file_digest
+from zoo.workflows.recipes import FOLDER as RECIPES
+
+ROOT = Path(__file__).parent.parent
+SENTENCES, TOPICS = RECIPES / "tiny-sentences.txt", RECIPES / "tiny-topics.csv"
+MIRROR = Path(os.environ.get("ZOO_DATA_MIRROR", ""))
+USER_ENVIRONMENT = dict(os.environ)
+
+needs_data = pytest.mark.skipif("ZOO_DATA_MIRROR" not in os.environ, reason="needs the real data in ZOO_DATA_MIRROR")
+needs_hub = pytest.mark.skipif(not os.environ.get("ZOO_TEST_HUB"), reason="downloads from the Hub; set ZOO_TEST_HUB=1")
+
+
+def python(code, *arguments, **options):
+    """Run code in a new process and return what it printed."""
+    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "zoo", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def edit_json(path, change):
+    values = json.loads(path.read_bytes())
+    change(values)
+    path.write_text(json.dumps(values))
+
+
+def edit_manifest(folder, change):
+    """Change a manifest as its author could, so that the results still belong to it."""
+    edit_json(folder / "manifest.json", change)
+    edit_json(folder / "results.json", lambda results: results.update(manifest=file_digest(folder / "manifest.json")))
+
+
+def flip_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def log_of(folder):
+    return [json.loads(line) for line in (folder / "training" / "metrics.jsonl").read_text().splitlines()]

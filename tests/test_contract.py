@@ -1,0 +1,126 @@
+"""What holds for every family and every bundled model."""
+
+import re
+import shutil
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+
+import zoo
+from zoo import ZooError
+from zoo.families import FAMILIES
+from zoo.store import cards
+from zoo.workflows.bundle import checkout_card
+from zoo.workflows.load import resolve
+from zoo.workflows.recipes import build_recipe, read_recipe
+
+TINY = [name.replace("_", "-") for name in FAMILIES]
+BUNDLED = [model.name for model in zoo.list_models()]
+TEXTS = [
+    "Ibu memasak nasi.",
+    "",
+    "   ",
+    "kanak-kanak",
+    "بهاس ملايو 马来语 🙂",
+    "Guru membaca buku di sekolah. " * 40,
+    "a\nb\x00",
+]
+
+
+@pytest.fixture(params=TINY + BUNDLED)
+def reference(request, tiny):
+    return tiny(request.param) if request.param in TINY else request.param
+
+
+def numeric_methods(reference):
+    model = zoo.load(reference)
+    return {
+        "language-model": lambda: [model.log_prob, model.perplexity, model.embed],
+        "word-vectors": lambda: [partial(zoo.sentence_vectors, model)],
+        "classifier": lambda: [model.predict_proba],
+    }[zoo.info(reference).task]()
+
+
+def test_the_same_answer_alone_in_any_batch_and_from_threads(reference):
+    for method in numeric_methods(reference):
+        alone = np.array([method(text) for text in TEXTS])
+        assert np.isfinite(alone).all()
+        close = partial(np.testing.assert_allclose, atol=1e-4, rtol=2e-6)
+        close(method(TEXTS), alone)
+        close(method(iter(TEXTS[::-1] * 11))[: len(TEXTS)], alone[::-1])
+        with ThreadPoolExecutor(4) as pool:
+            close(list(pool.map(method, TEXTS)), alone)
+        assert method([]).shape == (0, *alone.shape[1:])
+
+
+@pytest.mark.parametrize("bad", [None, 7, b"bytes", ["fine", None], {"text": "x"}, "\ud800"], ids=repr)
+def test_what_is_not_text_is_refused(tiny, bad):
+    for name in TINY:
+        for method in numeric_methods(tiny(name)):
+            with pytest.raises(ZooError):
+                method(bad)
+
+
+def test_an_artifact_is_relocatable_and_holds_only_data(reference, tmp_path):
+    moved = shutil.move(zoo.download(reference, tmp_path / "copy"), tmp_path / "moved é")
+    assert {path.suffix for path in moved.iterdir()} <= {".json", ".safetensors", ".toml", ".model", ".md", ".png"}
+    assert zoo.info(moved) == zoo.info(reference)
+    np.testing.assert_array_equal(numeric_methods(moved)[0](TEXTS[0]), numeric_methods(reference)[0](TEXTS[0]))
+
+
+def test_the_saved_recipe_is_the_one_that_ran(reference):
+    artifact = resolve(reference)
+    saved = build_recipe(tomllib.loads(artifact.path("recipe.toml").read_text()), {}, "saved")
+    assert saved.identity() == artifact.manifest.settings
+
+
+def test_the_example_on_the_card_runs(reference, capsys):
+    (example,) = re.findall(r"```python\n(.*?)```", cards.render(resolve(reference), str(reference)), re.DOTALL)
+    capsys.readouterr()
+    exec(example, {})
+    assert capsys.readouterr().out.strip()
+
+
+def test_run_answers_each_text(reference, cli):
+    outcome = cli("run", reference, "nasi", "", "马来语", "--json")
+    assert (outcome.status, len(outcome.out.splitlines())) == (0, 3)
+
+
+def test_an_unknown_option_is_refused(reference):
+    with pytest.raises(ZooError, match="no option 'colour'"):
+        zoo.load(reference, colour="red")
+
+
+@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize("quick", [False, True])
+def test_a_fresh_artifact_verifies(tiny, name, quick):
+    verification = zoo.verify(tiny(name), quick=quick)
+    assert verification.checks
+    assert verification.passed
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_the_cards_are_not_stale(name):
+    artifact = resolve(name)
+    path, text = checkout_card(artifact)
+    assert path.read_text() == text
+    assert (artifact.folder / "README.md").read_text() == cards.render(artifact, name)
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_bundled_weights_come_from_the_recipe_of_their_name(name):
+    artifact, recipe = resolve(name), read_recipe(name)
+    ran = build_recipe(artifact.manifest.settings, {}, "saved").identity()
+    written = recipe.model_copy(update={"data": {key: source.portable() for key, source in recipe.data.items()}})
+    assert written.identity() == ran
+    assert recipe.card == artifact.results().card
+
+
+def test_the_package_keeps_to_its_size_budget():
+    sizes = {model.name: model.size for model in zoo.list_models()}
+    assert sizes["awd-lstm-ms"] <= 8e6
+    assert sizes["malay2vec"] <= 7e6
+    assert sum(sizes.values()) <= 60e6

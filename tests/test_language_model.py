@@ -1,0 +1,179 @@
+import math
+import re
+
+import numpy as np
+import pytest
+import torch
+from helpers import SENTENCES
+from hypothesis import example, given, settings, strategies
+
+import zoo
+from zoo import ZooError
+from zoo.data.tokenizers import END, SubwordTokenizer, TokenizerSettings, WordTokenizer
+from zoo.families.language_model.generation import Sampling
+from zoo.families.language_model.ngram import NGram
+
+
+@pytest.fixture(scope="module")
+def model(tiny):
+    return zoo.load(tiny("language-model"), "cpu")
+
+
+@pytest.fixture(scope="module")
+def malay():
+    return zoo.load("awd-lstm-ms", "cpu")
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(strategies.text())
+@example("  Dua  ruang\t\r\n▁tanda▁ <unk> </s> <0x41> ﬁ e\u0301 \x00 \ufffd ")
+def test_the_tokenizer_is_lossless(model, text):
+    ids = model.tokenizer.encode(text)
+    assert model.tokenizer.decode(ids) == text
+    assert END not in ids
+
+
+def test_the_word_tokenizer_marks_capitals_and_prints_no_marks():
+    text = "Kanak-kanak UMNO (baharu), 2.5 juta. Ya!"
+    tokenizer = WordTokenizer.train([text] * 2 + ["jarang"], TokenizerSettings(kind="words", min_count=2))
+    assert tokenizer.decode(tokenizer.encode(text)) == text
+    assert tokenizer.encode("UMNO")[1:] == tokenizer.encode("umno")
+    assert tokenizer.encode("jarang")[0] in tokenizer.unprintable
+
+
+def test_a_word_level_model_generates_plain_text_and_claims_no_bits_per_byte(tmp_path):
+    folder = zoo.train("tiny-language-model", tmp_path, set={"tokenizer.kind": "words", "training.epochs": 12})
+    assert list(zoo.info(folder).metrics) == ["test/perplexity", "test/accuracy"]
+    assert re.fullmatch(r"[A-Z][a-z-]+( [a-z]+)+\.", zoo.load(folder).generate(temperature=0))
+    assert zoo.load(folder).next_words("Ibu memasak nasi", k=1)[0][0] == "di"
+
+
+def test_log_prob_is_the_text_and_then_its_end(model):
+    text = "Ibu memasak nasi di dapur. " * 9
+    ids = torch.tensor([END, *model.tokenizer.encode(text), END])
+    logits = model.network.logits(model.network.encoder(ids[:-1, None]).output[:, 0])
+    expected = -torch.nn.functional.cross_entropy(logits, ids[1:], reduction="sum").item()
+    assert model.log_prob(text) == pytest.approx(expected, rel=1e-5)
+    assert model.perplexity(text) == pytest.approx(math.exp(-expected / (len(ids) - 1)), rel=1e-4)
+
+
+def test_bits_per_byte_counts_utf8_bytes_and_no_line_endings(model, tiny, tmp_path):
+    lines = ["Ibu memasak nasi.", "Kafé 马来"]
+    (tmp_path / "text.txt").write_bytes("\r\n".join(lines).encode())
+    expected = -model.log_prob(lines).sum() / math.log(2) / (17 + 12)
+    assert zoo.evaluate(tiny("language-model"), tmp_path / "text.txt")["bits_per_byte"] == pytest.approx(
+        expected, rel=1e-4
+    )
+
+
+def test_a_seed_repeats_and_leaves_the_global_generators_alone(malay):
+    before = torch.get_rng_state()
+    first = malay.generate("Durian ialah buah", seed=0)
+    assert malay.generate(["Lain", "Durian ialah buah"], seed=0)[1] == first
+    assert malay.generate("Durian ialah buah", seed=1) != first
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_greedy_is_the_limit_of_top_k_and_top_p(malay):
+    greedy = malay.generate("Kerajaan akan", temperature=0)
+    assert (
+        malay.generate("Kerajaan akan", top_k=1, seed=3) == greedy == malay.generate("Kerajaan akan", top_p=0, seed=4)
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [0.5, 0.3, 0.2]),
+        ({"top_k": 2}, [0.625, 0.375, 0]),
+        ({"top_p": 0.6}, [0.625, 0.375, 0]),
+        ({"temperature": 0.5}, [0.658, 0.237, 0.105]),
+    ],
+)
+def test_sampling_draws_from_the_right_distribution(options, expected):
+    sampling, random = Sampling(**{"temperature": 1, "top_p": 1} | options), np.random.default_rng(0)
+    draws = [sampling.choose(np.log([0.5, 0.3, 0.2]), random) for _ in range(3000)]
+    assert np.bincount(draws, minlength=3) / 3000 == pytest.approx(expected, abs=0.03)
+
+
+def test_repetition_control_stops_loops(malay):
+    def distinct_share(**options):
+        words = malay.generate("Saya", 200, min_tokens=200, temperature=0, **options).split()
+        runs = list(zip(words, words[1:], words[2:], words[3:], strict=False))
+        return len(set(runs)) / len(runs)
+
+    assert distinct_share(repetition_penalty=1, no_repeat_ngram=0) < 0.8
+    assert distinct_share() == 1
+
+
+@pytest.mark.parametrize("prompt", ["", " ", "Perdana Menteri ", "Tajuk\n", "马来语", "x" * 5000])
+def test_generated_text_is_ordinary(malay, prompt):
+    text = malay.generate(prompt, 30, min_tokens=10, seed=0)
+    assert text.strip()
+    assert not re.search(r"▁|<0x|<unk>|</s>|\ufffd|[\x00-\x1f]", text)
+    assert not ((not prompt or prompt[-1].isspace()) and text.startswith(" "))
+
+
+def test_generation_reads_each_token_once(malay):
+    lengths = []
+    hook = malay.network.encoder.register_forward_pre_hook(lambda _, arguments: lengths.append(len(arguments[0])))
+    malay.generate("", 50, min_tokens=50, seed=0)
+    hook.remove()
+    assert lengths == [1] * 50
+    assert malay.generate("Saya", 0) == ""
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"max_tokens": -1}, {"temperature": -1}, {"temperature": math.nan}, {"top_k": 0}, {"top_p": 2}, {"seed": "x"}],
+)
+def test_a_bad_option_is_named(model, options):
+    with pytest.raises(ZooError, match=next(iter(options))):
+        model.generate("Ibu", **options)
+
+
+def test_next_words_are_whole_and_ranked(malay):
+    words = malay.next_words("Perdana", k=5)
+    assert words[0][0] == "Menteri"
+    assert words == malay.next_words("Perdana ", k=5) == sorted(words, key=lambda pair: -pair[1])
+    assert len(words) == 5
+    assert 0.5 < sum(probability for _, probability in words) <= 1
+    assert malay.next_words("Dewan meluluskan rang", k=1)[0][0] == "undang-undang"
+
+
+def test_the_bundled_model_prefers_malay_word_order(malay):
+    good, bad = malay.log_prob(["Kerajaan akan membina sekolah baharu.", "Sekolah akan baharu kerajaan membina."])
+    assert good > bad + 5
+
+
+def test_a_script_without_spaces(tmp_path):
+    random = np.random.default_rng(0)
+    slots = [
+        ["我们", "他们", "老师", "学生"],
+        ["今天", "明天", "晚上", "早上"],
+        ["在家里", "在学校", "在公园"],
+        ["读书", "吃饭", "唱歌", "跑步"],
+    ]
+    (tmp_path / "text.txt").write_text(
+        "\n".join("".join(random.choice(slot) for slot in slots * 2) + "。" for _ in range(400))
+    )
+    overrides = {
+        "data.text.path": tmp_path / "text.txt",
+        "language": "zh",
+        "tokenizer.size": 300,
+        "training.epochs": 10,
+    }
+    chinese = zoo.load(zoo.train("tiny-language-model", tmp_path / "run", set=overrides))
+    assert re.fullmatch(r"[\u4e00-\u9fff。]{4,}", chinese.generate("我们", temperature=0))
+    assert chinese.next_words("我们今天", k=1)[0][0].startswith("在")
+
+
+@pytest.mark.parametrize("order", [1, 2, 5])
+@pytest.mark.parametrize("prompt", ["", "Ibu", "Ibu memasak nasi di", "zzz"])
+def test_the_ngram_baseline_is_a_distribution(order, prompt):
+    lines = SENTENCES.read_text().splitlines()[:100]
+    tokenizer = SubwordTokenizer.train(lines, TokenizerSettings(size=330))
+    ngram = NGram(np.array([token for line in lines for token in (END, *tokenizer.encode(line))]), tokenizer, order)
+    context = [END, *tokenizer.encode(prompt)]
+    total = sum(ngram.probabilities(np.array([*context, token]))[len(context) - 1] for token in range(tokenizer.size))
+    assert total == pytest.approx(1, abs=1e-5)

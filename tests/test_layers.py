@@ -1,0 +1,88 @@
+"""The AWD-LSTM's parts against torch's own, and its five dropouts."""
+
+import pytest
+import torch
+from torch import nn
+
+from zoo.nn import output_loss as loss_module
+from zoo.nn.awd_lstm import Dropouts
+from zoo.nn.lstm import run_lstm
+from zoo.nn.next_token import Network, NetworkSettings
+from zoo.nn.output_loss import output_loss
+
+NO_DROPOUT = dict.fromkeys(Dropouts.model_fields, 0.0)
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
+
+
+def network(**dropouts):
+    torch.manual_seed(0)
+    built = Network(
+        30, NetworkSettings(embedding_width=8, hidden_width=12, layers=3, dropout=Dropouts(**NO_DROPOUT | dropouts))
+    )
+    built.encoder.initialize()
+    return built
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("dtype", "steps", "error"), [(torch.float32, 3, 2e-3), (torch.float32, 9, 2e-3), (torch.bfloat16, 9, 0.05)]
+)
+def test_the_lstm_and_its_gradients_equal_torchs(device, dtype, steps, error):
+    torch.manual_seed(0)
+    theirs = nn.LSTM(5, 6).to(device)
+    inputs, hidden, cell = (
+        torch.randn(*shape, device=device, requires_grad=True) for shape in ((steps, 2, 5), (2, 6), (2, 6))
+    )
+    leaves, mix = [inputs, hidden, cell, *theirs.parameters()], torch.randn(steps, 2, 6, device=device)
+
+    def results(outputs, state):
+        return [outputs.float(), *torch.autograd.grad((outputs * mix).sum() + state[0].sum() + state[1].sum(), leaves)]
+
+    ours = results(*run_lstm(inputs.to(dtype), (hidden, cell), list(theirs.parameters())))
+    torch.testing.assert_close(ours, results(*theirs(inputs, (hidden[None], cell[None]))), atol=error, rtol=error)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_output_loss_equals_cross_entropy_over_several_blocks(device, monkeypatch):
+    monkeypatch.setattr(loss_module, "CPU_BLOCK", 1)
+    leaves = [torch.randn(*shape, device=device, requires_grad=True) for shape in ((600, 4), (9, 4), (9,))]
+    targets = torch.randint(9, (600,), device=device)
+    losses = output_loss(*leaves, targets), nn.functional.cross_entropy(nn.functional.linear(*leaves), targets)
+    torch.testing.assert_close(*([loss, *torch.autograd.grad(3 * loss, leaves)] for loss in losses))
+
+
+@pytest.mark.parametrize("name", Dropouts.model_fields)
+def test_each_dropout_acts_in_training_only(name):
+    encoder, ids = network(**{name: 0.5}).encoder, torch.randint(30, (6, 4))
+    assert not torch.equal(encoder(ids).output, encoder(ids).output)
+    encoder.eval()
+    assert torch.equal(encoder(ids).output, encoder(ids).output)
+    assert torch.equal(encoder(ids).output, network().encoder(ids).output)
+
+
+def test_gradients_reach_the_raw_weight_except_where_it_was_dropped():
+    encoder = network(weight=0.5).encoder
+    encoder(torch.randint(30, (6, 4))).output.sum().backward()
+    for layer in encoder.layers:
+        assert 0.35 < (layer.hidden_weight.grad == 0).float().mean() < 0.65
+
+
+def test_one_mask_serves_a_whole_sequence():
+    dropped = network(output=0.5).encoder(torch.randint(30, (6, 4))).output == 0
+    assert (dropped == dropped[0]).all()
+    assert (dropped[0] != dropped[0, 0]).any()
+
+
+def test_embedding_dropout_drops_whole_words():
+    encoder = network(embedding=0.5).encoder
+    encoder(torch.arange(30).repeat(2).view(6, 10)).output.sum().backward()
+    assert set((encoder.embedding.grad == 0).sum(dim=1).tolist()) == {0, 8}
+
+
+def test_the_output_is_tied_and_the_penalties_are_ar_and_tar():
+    model, ids = network(), torch.zeros(6, 4, dtype=torch.long)
+    loss, penalty, _ = model(ids, ids, model.encoder.initial_state(4))
+    states = model.encoder(ids).raw
+    torch.testing.assert_close(penalty, 2 * states.square().mean() + (states[1:] - states[:-1]).square().mean())
+    loss.backward()
+    assert model.encoder.embedding.grad[29].abs().sum() > 0

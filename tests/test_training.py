@@ -1,0 +1,264 @@
+"""The training loop: it learns, resumes exactly, and loses nothing."""
+
+import math
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+from helpers import log_of, start
+
+import zoo
+from zoo import ZooError
+from zoo.data.tokens import Tokens
+from zoo.nn.awd_lstm import Dropouts
+from zoo.store.weights import load_weights
+from zoo.training import checkpoints
+from zoo.training.loop import Stepper
+from zoo.training.next_token import NextToken
+from zoo.training.optimizers import Group, Optimizer
+from zoo.training.settings import TrainingSettings
+from zoo.training.windows import Windows
+from zoo.workflows.recipes import read_recipe
+
+RECIPE = "tiny-language-model"
+EXACT = {f"model.dropout.{name}": 0.0 for name in Dropouts.model_fields} | {"storage": "float32", "training.epochs": 2}
+
+
+def flags(overrides):
+    return [f"--set={key}={value}" for key, value in overrides.items()]
+
+
+def weights(folder):
+    return load_weights(folder / "weights.safetensors")
+
+
+def assert_close(first, second):
+    for name, array in weights(first).items():
+        np.testing.assert_allclose(weights(second)[name], array, atol=2e-3)
+
+
+def stop_at(monkeypatch, count):
+    """Interrupt training after `count` more steps."""
+    step, left = Stepper.step, iter(range(count, -1, -1))
+
+    def interrupted(*arguments):
+        if not next(left, 1):
+            raise KeyboardInterrupt
+        return step(*arguments)
+
+    monkeypatch.setattr(Stepper, "step", interrupted)
+
+
+def test_the_tiny_language_model_learns_and_leaves_a_log_and_a_plot(tiny):
+    folder = tiny("language-model")
+    losses = [entry["validation_loss"] for entry in log_of(folder) if "validation_loss" in entry]
+    assert losses[-1] < 0.7 * losses[0]
+    assert {"loss", "learning_rate", "tokens_per_second"} <= log_of(folder)[0].keys()
+    assert (folder / "training.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_killed_run_ends_with_the_same_weights(tmp_path):
+    overrides = {"training.checkpoint_steps": 7, "training.epochs": 12, "storage": "float32"}
+    process = start("train", RECIPE, "--out", tmp_path / "killed", "--device", "cpu", *flags(overrides))
+    while not (tmp_path / "killed" / "training" / "checkpoint.pt").exists():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.002)
+    process.kill()
+    process.communicate()
+    assert not (tmp_path / "killed" / "manifest.json").exists()
+    killed, whole = (zoo.train(RECIPE, tmp_path / name, set=overrides, device="cpu") for name in ("killed", "whole"))
+    assert (killed / "manifest.json").read_bytes() == (whole / "manifest.json").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"optimizer": "muon", "precision": "bfloat16", "accumulation": 2},
+        {"optimizer": "sgd", "learning_rate": 1.0, "peak_momentum": 0.8, "schedule": "cosine"},
+        {
+            "optimizer": "nt-asgd",
+            "learning_rate": 30.0,
+            "momentum": 0.0,
+            "patience": 1,
+            "continuous": True,
+            "weight_decay": 0.0,
+        },
+    ],
+    ids=lambda settings: settings["optimizer"],
+)
+def test_every_optimizer_resumes_exactly(tmp_path, monkeypatch, capsys, settings):
+    overrides = {f"training.{key}": value for key, value in settings.items()} | {"training.checkpoint_steps": 9}
+    whole = zoo.train(RECIPE, tmp_path / "whole", set=overrides, device="cpu")
+    stop_at(monkeypatch, 76)
+    with pytest.raises(KeyboardInterrupt):
+        zoo.train(RECIPE, tmp_path / "stopped", set=overrides, device="cpu")
+    stopped = zoo.train(RECIPE, tmp_path / "stopped", set=overrides, device="cpu")
+    assert "Resuming at step 72" in capsys.readouterr().err
+    assert (stopped / "manifest.json").read_bytes() == (whole / "manifest.json").read_bytes()
+
+
+def test_a_classifier_resumes_across_its_stages(tiny, tmp_path, monkeypatch):
+    overrides, whole = {"parent": str(tiny("language-model"))}, tiny("classifier")
+    stop_at(monkeypatch, 48)
+    with pytest.raises(KeyboardInterrupt):
+        zoo.train("tiny-classifier", tmp_path, set=overrides, device="cpu")
+    zoo.train("tiny-classifier", tmp_path, set=overrides, device="cpu")
+    assert (tmp_path / "manifest.json").read_bytes() == (whole / "manifest.json").read_bytes()
+
+
+def test_another_seed_gives_other_weights(tmp_path):
+    runs = [zoo.train(RECIPE, tmp_path / str(seed), set={"seed": seed, "training.max_steps": 2}) for seed in (0, 1)]
+    assert not np.array_equal(*(weights(run)["encoder.embedding"] for run in runs))
+
+
+def test_the_best_weights_are_kept_not_the_last(tmp_path, monkeypatch):
+    losses, seen = iter([3.0, 1.0, 2.0]), []
+
+    def validate(task):
+        seen.append(task.network.output_bias.detach().cpu().numpy().copy())
+        return {"loss": next(losses)}
+
+    monkeypatch.setattr(NextToken, "validate", validate)
+    zoo.train(RECIPE, tmp_path, set={"training.epochs": 3})
+    assert [np.array_equal(weights(tmp_path)["output_bias"], bias) for bias in seen] == [False, True, False]
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
+    loss = NextToken.loss
+
+    def spoiled(task, network, step, part):
+        found = loss(task, network, step, part)
+        return found._replace(objective=found.objective * math.nan) if step == 14 else found
+
+    monkeypatch.setattr(NextToken, "loss", spoiled)
+    with pytest.raises(ZooError, match=r"stopped being finite by step 15.*checkpoint is kept"):
+        zoo.train(RECIPE, tmp_path, set={"training.checkpoint_steps": 5})
+    saved = checkpoints.load(tmp_path / "training" / "checkpoint.pt")
+    assert saved["history"]["step"] == 10
+    assert all(tensor.isfinite().all() for tensor in saved["network"].values())
+    assert not (tmp_path / "manifest.json").exists()
+
+
+def test_a_failed_save_leaves_the_old_checkpoint(tmp_path):
+    checkpoints.save(tmp_path / "checkpoint.pt", {"step": 1})
+    with pytest.raises(Exception, match=r"pickle|local"):
+        checkpoints.save(tmp_path / "checkpoint.pt", {"step": lambda: 2})
+    assert checkpoints.load(tmp_path / "checkpoint.pt") == {"step": 1}
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_an_existing_output_is_never_overwritten(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(ZooError, match="already holds other files"):
+        zoo.train(RECIPE, tmp_path)
+    run = zoo.train(RECIPE, tmp_path / "run", set={"training.max_steps": 2})
+    before = (run / "weights.safetensors").read_bytes()
+    with pytest.raises(ZooError, match="other settings or data"):
+        zoo.train(RECIPE, run, set={"training.max_steps": 3})
+    assert (run / "weights.safetensors").read_bytes() == before
+
+
+def test_new_prose_changes_the_card_and_not_the_model(tmp_path):
+    before = (zoo.train(RECIPE, tmp_path, set={"training.max_steps": 2}) / "manifest.json").read_bytes()
+    zoo.train(RECIPE, tmp_path, set={"training.max_steps": 2, "card.summary": "Mended."})
+    assert (tmp_path / "manifest.json").read_bytes() == before
+    assert "Mended." in (tmp_path / "README.md").read_text()
+
+
+def test_accumulation_equals_one_large_batch(tmp_path):
+    assert_close(
+        *(
+            zoo.train(RECIPE, tmp_path / str(parts), set=EXACT | {"training.accumulation": parts}, device="cpu")
+            for parts in (1, 4)
+        )
+    )
+
+
+def test_two_processes_equal_one_and_resume_with_one_writer(tmp_path):
+    script = tmp_path / "worker.py"
+    script.write_text("""
+import os, sys
+from zoo.cli import main
+from zoo.training.loop import Stepper
+step = Stepper.step
+Stepper.step = lambda self, number, rate: os._exit(3) if number == int(os.environ["STOP"]) else step(self, number, rate)
+main()
+""")
+
+    def torchrun(stop):
+        command = [
+            "env",
+            f"STOP={stop}",
+            "GLOO_SOCKET_IFNAME=" + ("lo0" if sys.platform == "darwin" else "lo"),
+            sys.executable,
+        ]
+        command += [
+            "-m",
+            "torch.distributed.run",
+            "--nproc-per-node=2",
+            "--rdzv-backend=c10d",
+            "--rdzv-endpoint=127.0.0.1:0",
+            "--local-addr=127.0.0.1",
+        ]
+        arguments = ["train", RECIPE, "--device=cpu", f"--out={tmp_path / 'two'}", *flags(overrides)]
+        return subprocess.run([*command, script, *arguments], capture_output=True, text=True)
+
+    overrides = EXACT | {"training.checkpoint_steps": 10}
+    assert torchrun(stop=25).returncode != 0
+    done = torchrun(stop=-1)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Resuming at step 20") == 1
+    assert done.stdout.splitlines() == [str(tmp_path / "two")]
+    one = zoo.train(RECIPE, tmp_path / "one", set=overrides, device="cpu")
+    assert_close(one, tmp_path / "two")
+    assert [entry["step"] for entry in log_of(tmp_path / "two")] == [entry["step"] for entry in log_of(one)]
+
+
+def test_the_reference_cycle():
+    settings = read_recipe("awd-lstm-ms-reference").training
+    optimizer = Optimizer([Group([torch.nn.Parameter(torch.zeros(1))])], settings)
+    for progress, rate, momentum in ((0, 0.8, 0.95), (1 / 33, 8, 0.85), (17 / 33, 4.4, 0.9), (1, 0.8, 0.95)):
+        assert optimizer.schedule(progress) * settings.learning_rate == pytest.approx(rate, abs=1e-3)
+        assert optimizer.state_dict()["parts"][0]["param_groups"][0]["momentum"] == pytest.approx(momentum, abs=1e-3)
+
+
+def test_nt_asgd_averages_once_validation_stalls():
+    weight = torch.nn.Parameter(torch.zeros(1))
+    settings = TrainingSettings(
+        optimizer="nt-asgd", patience=2, learning_rate=1.0, momentum=0.0, weight_decay=0.0, clip=9.0
+    )
+    optimizer = Optimizer([Group([weight])], settings)
+    optimizer.observe([5, 4, 3, 4.5])
+    assert not optimizer.state_dict()["average"]
+    optimizer.observe([5, 4, 3, 4.5, 4.5])
+    for _ in range(3):
+        weight.grad = -torch.ones(1)
+        optimizer.step(1.0)
+    optimizer.swap_average()
+    assert weight.item() == pytest.approx(2)
+    optimizer.swap_average()
+    assert weight.item() == pytest.approx(3)
+
+
+def test_windows_vary_run_on_and_follow_the_weights():
+    tokens = Tokens.of("all", [[number] * 9 for number in range(1, 201)])
+    tokens = Tokens(tokens.ids, tokens.bounds, {"light": range(100), "heavy": range(100, 200)})
+    windows = Windows(tokens, {"light": 0.5, "heavy": 2.0}, rows=5, window=20, epochs=2, shuffle=True, seed=0)
+    batches = [windows.at(step)[0] for step in range(windows.epoch_ends[-1])]
+    assert len({len(batch) for batch in batches}) > 3
+    assert np.array_equal(batches[0][-1], batches[1][0])
+    counts = np.bincount(np.concatenate([batch[:-1].ravel() for batch in batches]))
+    assert counts[1:].tolist() == [9] * 100 + [36] * 100
+    assert np.array_equal(windows.at(3)[0], batches[3])
+
+
+def test_lr_find_plots_and_suggests_a_rate_that_learns(cli, tmp_path):
+    outcome = cli("lr-find", RECIPE, "--out", tmp_path / "plot.png", "--steps", 60)
+    rate = float(outcome.out.removeprefix("--set training.learning_rate="))
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    log = log_of(zoo.train(RECIPE, tmp_path / "run", set={"training.learning_rate": rate}))
+    assert log[-1]["loss"] < 0.8 * log[0]["loss"]
+    assert "already exists" in cli("lr-find", RECIPE, "--out", tmp_path / "plot.png").err

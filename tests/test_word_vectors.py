@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from gensim.models import KeyedVectors
+from helpers import RECIPES, USER_ENVIRONMENT, needs_hub, python
+
+import zoo
+from zoo import ZooError
+from zoo.families.word_vectors.synonyms import ranks
+from zoo.families.word_vectors.vectors import keyed_vectors, split_words
+
+
+@pytest.fixture(scope="module")
+def malay():
+    return zoo.load("malay2vec")
+
+
+def test_it_is_gensims_own_class_and_imports_no_torch():
+    code = "import sys, zoo; print(type(zoo.load('malay2vec')).__module__, 'torch' in sys.modules)"
+    assert python(code) == "gensim.models.keyedvectors False"
+
+
+def test_the_bundled_vectors(malay):
+    assert len(malay) >= 20_000
+    assert {"kanak-kanak", "undang-undang"} <= set(malay.index_to_key)
+    assert "cikgu" in dict(malay.most_similar("guru"))
+    assert malay.get_vecattr("yang", "count") > malay.get_vecattr("sekolah", "count")
+
+
+def test_the_tiny_recipe_learns(tiny):
+    assert zoo.load(tiny("word-vectors")).most_similar("nasi")[0][0] in {
+        "ikan",
+        "ayam",
+        "sayur",
+        "kuih",
+        "telur",
+        "mi",
+        "udang",
+    }
+    assert zoo.info(tiny("word-vectors")).metrics["groups/hit@10"] > 0.9
+
+
+@pytest.mark.parametrize("file_format", ["word2vec", "word2vec-binary"])
+def test_stock_gensim_reads_an_export_back_equal(vectors, tmp_path, cli, file_format):
+    out = tmp_path / "exported"
+    assert cli("export", vectors, "--format", file_format, "--out", out).status == 0
+    again, model = KeyedVectors.load_word2vec_format(out, binary="binary" in file_format), zoo.load(vectors)
+    assert again.index_to_key == model.index_to_key
+    assert np.array_equal(again.vectors, model.vectors)
+    assert "already exists" in cli("export", vectors, "--format", file_format, "--out", out).err
+    assert cli("export", vectors, "--format", file_format, "--out", out, "--overwrite").status == 0
+
+
+def test_a_wrong_export_format_leaves_nothing(vectors, tiny, tmp_path):
+    for folder in (vectors, tiny("language-model")):
+        with pytest.raises(ZooError, match="glove"):
+            zoo.export(folder, "glove", tmp_path / "out" / "file")
+    assert not list((tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize("words", [["a", "a"], ["a", "b c"], ["a", ""], ["", "b c"], ["a", "b\n"]])
+def test_words_that_would_not_survive_an_export_are_refused(words):
+    with pytest.raises(ZooError):
+        keyed_vectors(words, np.ones((2, 3), np.float32))
+
+
+def test_words_are_split_whole():
+    assert split_words("Kanak-kanak, COVID-19 dan 2021 - kafe\u0301; नमस्ते") == [
+        "kanak-kanak",
+        "covid-19",
+        "dan",
+        "kafé",
+        "नमस्ते",
+    ]
+
+
+def test_sentence_vectors(malay):
+    total = 2 * malay["guru"] + malay["kanak-kanak"]
+    text = "Guru, guru xqzzy kanak-kanak."
+    np.testing.assert_allclose(zoo.sentence_vectors(malay, text, "sum"), total, atol=1e-6)
+    np.testing.assert_allclose(zoo.sentence_vectors(malay, [text, "xqzzy"]), [total / 3, 0 * total], atol=1e-6)
+
+
+def test_ranks_count_a_missing_word_as_a_miss_and_a_tie_against():
+    model = keyed_vectors(list("abcd"), np.array([[1, 0], [1, 1], [1, 0.1], [1, 1]], np.float32))
+    synonyms = {"a": {"b"}, "b": {"a"}, "c": {"z"}, "d": {"b"}, "z": {"c"}}
+    assert ranks(model, synonyms, "adcz").tolist() == [3, 1, np.inf, np.inf]
+
+
+def test_parts_are_mixed_chosen_on_validation_and_all_shown(tiny, tmp_path):
+    overrides = {
+        "parts.embeddings": {"kind": "language_model", "parent": str(tiny("language-model"))},
+        "parts.weak": {"kind": "gensim", "subwords": True, "width": 4, "epochs": 1},
+        "mixes.both": {"skipgram": 1, "embeddings": 0.5},
+        "data.synonyms": {"path": str(RECIPES / "tiny-groups.txt"), "split": "validation"},
+    }
+    folder = zoo.train("tiny-word-vectors", tmp_path, set=overrides)
+    card = (folder / "README.md").read_text()
+    rows = [line.split(" | ") for line in card.partition("Choice of vectors")[2].splitlines()[4:8]]
+    assert [row[0] for row in rows] == ["| skipgram", "| embeddings", "| weak", "| both"]
+    assert max(rows, key=lambda row: float(row[2]))[3] == "yes |"
+    assert "tiny-language-model@1.0.0" in card
+    assert str(tiny("language-model")) not in (folder / "manifest.json").read_text()
+
+
+def test_raw_vectors_are_the_embedding_matrix(tmp_path):
+    parent = zoo.train(
+        "tiny-language-model", tmp_path / "words", set={"tokenizer.kind": "words", "training.max_steps": 2}
+    )
+    overrides = {
+        "data.wikipedia": {"path": str(RECIPES / "tiny-sentences.txt")},
+        "parts.embeddings.parent": str(parent),
+    }
+    exported, model = (
+        zoo.load(zoo.train("malay2vec-reference", tmp_path / "vectors", set=overrides)),
+        zoo.load(parent, "cpu"),
+    )
+    assert np.array_equal(exported["nasi"], model.network.encoder.embedding[model.tokenizer.encode("nasi")[0]].detach())
+
+
+@needs_hub
+def test_vectors_from_a_hub_encoder(tmp_path):
+    code = """
+import sys, zoo
+part = {"kind": "encoder", "repository": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "commit": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"}
+folder = zoo.train("tiny-word-vectors", sys.argv[1], set={"parts": {"encoder": part}, "whitening": 0})
+model = zoo.load(folder)
+print(model.similarity("buku", "novel") > model.similarity("buku", "traktor") + 0.2)
+"""
+    assert python(code, tmp_path / "run", env=USER_ENVIRONMENT | {"ZOO_CACHE": str(tmp_path / "cache")}) == "True"
+    assert "MiniLM" in (tmp_path / "run" / "README.md").read_text()
