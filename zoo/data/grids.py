@@ -14,6 +14,7 @@ from zoo.errors import ZooError
 
 Rows = Iterator[tuple[int, list[Any]]]
 DELIMITERS = ",;\t|"
+NO_DELIMITER = "\x1f"
 SAMPLE_ROWS, HEADER_ROWS = 200, 20
 MAX_FIELD_CHARACTERS = 2**31 - 1
 
@@ -58,8 +59,19 @@ def delimited_rows(path: Path, encoding: str | None, hints: Collection[str], usu
         return named, even * (width > 1), delimiter == usual
 
     delimiter = max(DELIMITERS, key=fit)
+    if _is_one_column(path, encoding, hints, delimiter):
+        delimiter = NO_DELIMITER
     raw = delimiter == "\t" and _quotes_are_text(path, encoding)
     return _parse(path, encoding, delimiter, csv.QUOTE_NONE if raw else csv.QUOTE_MINIMAL, strict=True)
+
+
+def _is_one_column(path: Path, encoding: str | None, hints: Collection[str], delimiter: str) -> bool:
+    """Whether the file is sentences under one name, typed without quotes: a space follows each of their commas."""
+    lines = list(itertools.islice(filter(str.strip, read_lines(path, encoding)), SAMPLE_ROWS))
+    named = bool(lines) and name_key(lines[0]).strip('"') in hints
+    cells = (name_key(cell) for line in lines[1:HEADER_ROWS] for cell in line.split(delimiter))
+    divides = re.compile(rf"{re.escape(delimiter)}(?! )(?!(?<=\d.)\d)")
+    return named and not any(cell in hints for cell in cells) and not any(map(divides.search, lines))
 
 
 def _quotes_are_text(path: Path, encoding: str | None) -> bool:

@@ -49,7 +49,7 @@ class Table:
         return index
 
     def text_column(self, name: str | None, option: str) -> int:
-        """The named column; or else the only one, or the only one with a usual name for text."""
+        """The named column, or else the only one with a usual name for text."""
         if name is not None:
             return self.column(name)
         usual = [index for known in TEXT_NAMES if (index := self.find(known)) is not None]

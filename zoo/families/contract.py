@@ -79,6 +79,10 @@ class Family(ABC):
         return config
 
     @abstractmethod
+    def check(self, config: Any, test: Test) -> None:
+        """Read an evaluation's data, so that a fault in it stops the run before training and not after."""
+
+    @abstractmethod
     def train(self, config: Any, job: Job) -> Trained | None:
         """Train or resume, and write the model's files. Of several processes, all but the first return None."""
 

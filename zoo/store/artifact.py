@@ -37,7 +37,7 @@ class Artifact:
             return Results(manifest=self.digest)
         results = parse(Results, read_json(path), f"{path} is damaged")
         if results.manifest != self.digest:
-            raise ZooError(f"{path} belongs to another manifest. One of the two files is damaged or was edited.")
+            raise ZooError(f"{path} does not belong to this {MANIFEST}. One of the two is damaged or was edited.")
         return results
 
     def own_files(self) -> dict[str, Path]:

@@ -15,12 +15,13 @@ Result = TypeVar("Result")
 # Releases of huggingface-hub differ in which HTTP package they use; this is always the right one.
 httpx: Any = getattr(utils, "httpx")  # noqa: B009
 RETRY_SECONDS = (0.5, 2)
+LONGEST_WAIT_SECONDS = 3600
 TEMPORARY_STATUSES = {408, 429, 500, 502, 503, 504}
 
 
 def call(subject: str, request: Callable[[], Result], *, patience: int = 1, retry: bool = True) -> Result:
     """Make a request about `subject`, again after a passing fault. `patience` multiplies the Hub's time limit."""
-    limit = patience * max(constants.HF_HUB_ETAG_TIMEOUT, constants.HF_HUB_DOWNLOAD_TIMEOUT)
+    limit = min(patience * max(constants.HF_HUB_ETAG_TIMEOUT, constants.HF_HUB_DOWNLOAD_TIMEOUT), LONGEST_WAIT_SECONDS)
 
     def set_time_limit(outgoing: Any) -> None:
         # Many of the client's calls would wait for ever on a server that has hung.

@@ -24,9 +24,15 @@ class Examiner:
         self.data = {name: get(evaluation.data) for name, evaluation in evaluations.items() if evaluation.data}
         self.own_data = cache(lambda: {name: get(source) for name, source in config.data.items()})
 
+    def check(self) -> None:
+        for name in self.evaluations:
+            family(self._config.family).check(self._config, self._test(name, quick=False))
+
     def measure(self, model: Any, name: str, quick: bool = False) -> Measured:
-        test = Test(self.evaluations[name], self.data.get(name), self.own_data, quick)
-        return family(self._config.family).evaluate(self._config, model, test)
+        return family(self._config.family).evaluate(self._config, model, self._test(name, quick))
+
+    def _test(self, name: str, quick: bool) -> Test:
+        return Test(self.evaluations[name], self.data.get(name), self.own_data, quick)
 
 
 def file_source(file: str | Path, column: str | None, labels: list[str] | None, encoding: str | None) -> Source:

@@ -54,7 +54,10 @@ def locate(reference: Reference) -> Path | Entry | tuple[str, str]:
 def resolve(reference: Reference) -> Artifact:
     place = locate(reference)
     if isinstance(place, Path):
-        return open_folder(place)
+        artifact = open_folder(place)
+        # Nothing pins a folder's manifest, but its results hold the digest that it had.
+        artifact.results()
+        return artifact
     if isinstance(place, Entry) and (folder := catalogue.bundled_folder(place)):
         return open_folder(folder, place.digest)
     from zoo.store.remote import fetch_artifact

@@ -32,6 +32,7 @@ def train(config: Recipe, out: Path, device: str | None) -> Path:
     examiner = Examiner(config, config.evaluations)
     job = make_job(config, examiner, out / WORK, device)
     config = kind.inherit(config, job.parents)
+    examiner.check()
     settings = portable_settings(config, job)
     with _claim(out, value_digest([settings, [parent.artifact.digest for parent in job.parents.values()]])):
         trained = kind.train(config, job)

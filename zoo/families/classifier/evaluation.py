@@ -16,10 +16,13 @@ from zoo.store.results import Table
 QUICK_ROWS = 200
 
 
+def check(config: Config, test: Test) -> None:
+    dataset = read_dataset(test.own_data(), config.split)
+    _rows(config, test, dataset.labels, dataset.multi_label)
+
+
 def evaluate(config: Config, model: Classifier, test: Test) -> Measured:
-    texts, truth = _rows(config, model, test)
-    if not texts:
-        raise ZooError("There are no labelled rows to measure on. Add rows, or give a test file.")
+    texts, truth = _rows(config, test, model.labels, model.multi_label)
     if test.quick:
         # Taken from each label in turn, so that a sorted file's subset still has them all.
         first_label = truth.argmax(axis=1)
@@ -52,11 +55,15 @@ def evaluate(config: Config, model: Classifier, test: Test) -> Measured:
     return Measured(figures(truth, chosen, scores, model.multi_label), (per_label, confusion))
 
 
-def _rows(config: Config, model: Classifier, test: Test) -> Rows:
+def _rows(config: Config, test: Test, labels: list[str], multi_label: bool) -> Rows:
     if test.data is None:
-        return read_dataset(test.own_data(), config.split).splits["test"]
+        if not (rows := read_dataset(test.own_data(), config.split).splits["test"]).texts:
+            raise ZooError("No rows are held out to measure on. Add rows, raise 'split.test', or give a test file.")
+        return rows
     examples = list(read_examples(test.data))
-    usable = [example for example in examples if example.text and (example.labels or model.multi_label)]
+    usable = [example for example in examples if example.text and (example.labels or multi_label)]
+    if not usable:
+        raise ZooError(f"{test.data.files[0]} has no labelled rows to measure on.")
     if len(usable) < len(examples):
         report(f"{len(examples) - len(usable)} of {len(examples)} rows have no text or no label, and are not scored")
-    return encode(usable, model.labels, model.multi_label)
+    return encode(usable, labels, multi_label)

@@ -29,6 +29,11 @@ class LanguageModels(Family):
     def inherit(self, config: Config, parents: Mapping[str, Loaded]) -> Any:
         return with_parent_network(config, parents)
 
+    def check(self, config: Config, test: Test) -> None:
+        from zoo.families.language_model.evaluation import check
+
+        check(config, test)
+
     def train(self, config: Config, job: Job) -> Trained | None:
         from zoo.families.language_model.training import train
 

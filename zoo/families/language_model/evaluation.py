@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -21,13 +21,15 @@ from zoo.texts import chunks
 QUICK_TEXTS = 100
 
 
+def check(config: Config, test: Test) -> None:
+    for _ in _pairs(test) if test.evaluation.kind == "pairs" else _texts(config, test):
+        pass
+
+
 def evaluate(config: Config, model: LanguageModel | NGram, test: Test) -> Measured:
     limit = QUICK_TEXTS if test.quick else None
     if test.evaluation.kind == "pairs":
-        assert test.data is not None
-        pairs = list(itertools.islice(read_records(test.data), limit))
-        if not pairs:
-            raise ZooError(f"{test.data.files[0]} holds no sentence pairs.")
+        pairs = _pairs(test)[:limit]
         good, bad = (model.score(side).log_probabilities for side in zip(*pairs, strict=True))
         return Measured({"pair_accuracy": share(int((good > bad).sum()), len(pairs))})
 
@@ -43,8 +45,6 @@ def evaluate(config: Config, model: LanguageModel | NGram, test: Test) -> Measur
         for chunk in chunks(texts):
             parts.append(model.score(chunk))
             sizes += [len(text.encode()) for text in chunk]
-    if not sum(sizes):
-        raise ZooError(f"{test.data.files[0] if test.data else 'The test split'} holds no text to measure on.")
 
     nats = -np.concatenate([part.log_probabilities for part in parts])
     tokens = np.concatenate([part.tokens for part in parts])
@@ -58,8 +58,24 @@ def evaluate(config: Config, model: LanguageModel | NGram, test: Test) -> Measur
     return Measured(figures)
 
 
+def _pairs(test: Test) -> list[list[str]]:
+    assert test.data is not None
+    if not (pairs := list(read_records(test.data))):
+        raise ZooError(f"{test.data.files[0]} holds no sentence pairs.")
+    return pairs
+
+
 def _texts(config: Config, test: Test) -> Iterator[str]:
+    documents: Iterable[Iterable[str]]
     if test.data is not None:
-        return itertools.chain.from_iterable(read_documents(test.data))
-    corpus = prepare(test.own_data(), config.split)
-    return itertools.chain.from_iterable(corpus.paragraphs(name, "test") for name in corpus.sources)
+        documents, fault = read_documents(test.data), f"{test.data.files[0]} holds no text to measure on."
+    else:
+        corpus = prepare(test.own_data(), config.split)
+        documents = (corpus.paragraphs(name, "test") for name in corpus.sources)
+        fault = "The test split holds no text to measure on. Raise 'split.test', or give the evaluation its own 'data'."
+    found = False
+    for text in itertools.chain.from_iterable(documents):
+        found = found or bool(text)
+        yield text
+    if not found:
+        raise ZooError(fault)

@@ -24,6 +24,11 @@ class WordVectors(Family):
     def parents(self, config: Config) -> list[str]:
         return [part.parent for part in config.parts.values() if isinstance(part, Embeddings)]
 
+    def check(self, config: Config, test: Test) -> None:
+        from zoo.families.word_vectors.synonyms import candidates
+
+        candidates(test)
+
     def train(self, config: Config, job: Job) -> Trained | None:
         from zoo.families.word_vectors.training import train
 

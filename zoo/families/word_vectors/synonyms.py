@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from gensim.models import KeyedVectors
@@ -19,8 +19,8 @@ from zoo.texts import chunks
 NEIGHBOURS, FREQUENT_COUNT, QUICK_QUERIES = 10, 10, 500
 
 
-def read_synonyms(sources: Iterable[Fetched], keep: Callable[[str], bool]) -> dict[str, set[str]]:
-    """Each candidate's synonyms. A row is a group of words between commas, or a group's name and one word."""
+def read_synonyms(sources: Sequence[Fetched], keep: Callable[[str], bool]) -> dict[str, set[str]]:
+    """Each kept word's synonyms. A row is a group of words between commas, or a group's name and one word."""
     groups: dict[object, set[str]] = defaultdict(set)
     for fetched in sources:
         for number, record in enumerate(read_records(fetched)):
@@ -34,7 +34,7 @@ def read_synonyms(sources: Iterable[Fetched], keep: Callable[[str], bool]) -> di
             synonyms[word] |= kept - {word}
     if not any(synonyms.values()):
         raise ZooError(
-            "The synonym data has no two usable words in one group. Write a group a line, with commas between."
+            f"{sources[0].files[0]} has no two usable words in one group. Write a group a line, with commas between."
         )
     return {word: synonyms[word] for word in sorted(synonyms) if synonyms[word]}
 
@@ -64,7 +64,11 @@ def candidates(test: Test) -> dict[str, set[str]]:
     if test.evaluation.kind == "synonyms":
         return read_synonyms([test.data], bool)
     counts = prepare_text(test.own_data()).counts
-    return read_synonyms([test.data], lambda word: word.isalpha() and counts.get(word, 0) >= FREQUENT_COUNT)
+    # A frequent word stays a query when all its synonyms are rare. It cannot hit, and so counts against every model.
+    synonyms = read_synonyms([test.data], str.isalpha)
+    if not (frequent := {word: others for word, others in synonyms.items() if counts.get(word, 0) >= FREQUENT_COUNT}):
+        raise ZooError(f"No word of {test.data.files[0]} occurs {FREQUENT_COUNT} times in the training text.")
+    return frequent
 
 
 def evaluate(model: KeyedVectors, test: Test) -> Measured:

@@ -26,7 +26,7 @@ def split_words(text: str) -> list[str]:
 def keyed_vectors(words: Sequence[str], vectors: np.ndarray, counts: np.ndarray | None = None) -> KeyedVectors:
     """Stand KeyedVectors on `vectors`, without a copy."""
     # gensim would save such a word without complaint, and then read back another.
-    if len(set(words)) != len(words) or len(" ".join(words).split()) != len(words):
+    if len(set(words)) != len(words) or " ".join(words).split() != list(words):
         raise ZooError("The vocabulary has a word twice, or one with white space in it.")
     if vectors.ndim != 2 or len(vectors) != len(words) or (counts is not None and counts.shape != (len(words),)):
         raise ZooError(f"The weights have shape {vectors.shape}, which does not fit {len(words)} words.")
