@@ -32,6 +32,14 @@ def start(*arguments, **options):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
+def git(folder):
+    """Make `folder` a repository with all its files committed, and return the commit."""
+    command = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for arguments in (["init", "--quiet"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "files"]):
+        subprocess.check_output([*command, *arguments])
+    return subprocess.check_output([*command, "rev-parse", "HEAD"], text=True).strip()
+
+
 def edit_json(path, change):
     values = json.loads(path.read_bytes())
     change(values)

@@ -20,19 +20,24 @@ from zoo.workflows.recipes import read_recipe
 EXPECTED = [["Satu dua.", "Tiga é."], ["Empat."]]
 DUMP = """<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.10/" version="0.10" xml:lang="ms">
 <siteinfo><sitename>W</sitename><namespaces><namespace key="0" case="first-letter" />
-<namespace key="6" case="first-letter">Fail</namespace><namespace key="14" case="first-letter">Kategori</namespace></namespaces></siteinfo>
+<namespace key="6" case="first-letter">Fail</namespace>
+<namespace key="14" case="first-letter">Kategori</namespace></namespaces></siteinfo>
 <page><title>A</title><ns>0</ns><id>1</id><revision><id>1</id><timestamp>2020-01-01T00:00:00Z</timestamp>
 <text>{{Kotak|a=b}}'''Satu''' [[Nombor|dua]].&lt;ref&gt;Sumber&lt;/ref&gt;
 [[Fail:x.png|thumb|Gambar]]
 Tiga é.
 [[Kategori:Nombor]]</text></revision></page>
-<page><title>B</title><ns>0</ns><id>2</id><redirect title="A" /><revision><id>2</id><timestamp>2020-01-01T00:00:00Z</timestamp><text>#REDIRECT [[A]]</text></revision></page>
-<page><title>Talk:A</title><ns>1</ns><id>3</id><revision><id>3</id><timestamp>2020-01-01T00:00:00Z</timestamp><text>Bincang</text></revision></page>
-<page><title>C</title><ns>0</ns><id>4</id><revision><id>4</id><timestamp>2020-01-01T00:00:00Z</timestamp><text>Empat.</text></revision></page>
+<page><title>B</title><ns>0</ns><id>2</id><redirect title="A" />
+<revision><id>2</id><timestamp>2020-01-01T00:00:00Z</timestamp><text>#REDIRECT [[A]]</text></revision></page>
+<page><title>Talk:A</title><ns>1</ns><id>3</id>
+<revision><id>3</id><timestamp>2020-01-01T00:00:00Z</timestamp><text>Bincang</text></revision></page>
+<page><title>C</title><ns>0</ns><id>4</id>
+<revision><id>4</id><timestamp>2020-01-01T00:00:00Z</timestamp><text>Empat.</text></revision></page>
 </mediawiki>"""
 RECORDS = [{"title": "A", "text": "Satu dua.\nTiga é."}, {"title": "B", "text": ""}, {"title": "C", "text": "Empat."}]
 FORMS = {
-    "wiki_00": '<doc id="1" url="u" title="A &amp; B">\nA & B\n\nSatu dua.\nTiga é.\n</doc>\n<doc id="2" url="u" title="C">\nC\nEmpat.\n</doc>\n',
+    "wiki_00": '<doc id="1" url="u" title="A &amp; B">\nA & B\n\nSatu dua.\nTiga é.\n</doc>\n'
+    '<doc id="2" url="u" title="C">\nC\nEmpat.\n</doc>\n',
     "wiki_01": "\n".join(map(json.dumps, RECORDS)),
     "articles.json": json.dumps(RECORDS, indent=1),
     "articles.csv": 'title,text\nA,"Satu dua.\nTiga é."\nC,Empat.\n',
@@ -74,7 +79,8 @@ def test_a_broken_file_is_named(tmp_path, name, content, message):
 
 def test_a_sitting_loses_its_headers_wraps_and_speakers(tmp_path):
     pages = {
-        2: "DR.01.02.2003 1\n\nAhli Hadir\n\nTuan Ali bin Abu [Kota]: Terima kasih. Kita perlu membantu kanak-\nkanak di luar\n",
+        2: "DR.01.02.2003 1\n\nAhli Hadir\n\nTuan Ali bin Abu [Kota]: Terima kasih. "
+        "Kita perlu membantu kanak-\nkanak di luar\n",
         10: "2 DR. 01.02.2003\n\nbandar pada tahun ini. [Tepuk]\n\nDato’ itu sudah pun pulang.\n",
     }
     (tmp_path / "sitting").mkdir()

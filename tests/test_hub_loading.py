@@ -224,7 +224,8 @@ def test_external_files_stay_references_and_are_copied_on_download(hub, vectors,
 def test_a_real_model_at_a_pinned_commit(tmp_path):
     code = """
 from zoo.store.remote import fetch_files
-commit, files = fetch_files("unitary/toxic-bert", "4d6c22e74ba2fdd26bc4f7238f50766b045a0d94", ["config.json", "vocab.txt"], "model")
+pinned = "4d6c22e74ba2fdd26bc4f7238f50766b045a0d94"
+commit, files = fetch_files("unitary/toxic-bert", pinned, ["config.json", "vocab.txt"], "model")
 print(files[0].with_name("config.json").read_text())
 """
     environment = USER_ENVIRONMENT | {"HF_HUB_CACHE": str(tmp_path)}

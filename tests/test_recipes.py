@@ -3,12 +3,11 @@
 import hashlib
 import io
 import json
-import subprocess
 
 import pyarrow
 import pyarrow.parquet
 import pytest
-from helpers import SENTENCES, log_of
+from helpers import SENTENCES, git, log_of
 
 import zoo
 from zoo import ZooError
@@ -127,9 +126,7 @@ def test_github_files_come_from_the_mirror_or_from_git(tmp_path, monkeypatch):
     (origin / "text").mkdir(parents=True)
     (origin / "text" / "a.txt").write_bytes(b"one\r\n")
     (origin / "other.txt").write_bytes(b"two")
-    for arguments in (["init"], ["add", "."], ["commit", "-m", "data"], ["rev-parse", "HEAD"]):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
-        commit = subprocess.check_output(["git", "-C", origin, *identity, *arguments], text=True).strip()
+    commit = git(origin)
     settings = {
         "GIT_CONFIG_COUNT": "1",
         "GIT_CONFIG_KEY_0": f"url.file://{tmp_path}/remote/.insteadOf",

@@ -15,7 +15,7 @@ from zoo import ZooError
 from zoo.data.tokens import Tokens
 from zoo.nn.awd_lstm import Dropouts
 from zoo.store.weights import load_weights
-from zoo.training import checkpoints
+from zoo.training import checkpoints, muon
 from zoo.training.loop import Stepper
 from zoo.training.next_token import NextToken
 from zoo.training.optimizers import Group, Optimizer
@@ -223,6 +223,22 @@ def test_the_reference_cycle():
     for progress, rate, momentum in ((0, 0.8, 0.95), (1 / 33, 8, 0.85), (17 / 33, 4.4, 0.9), (1, 0.8, 0.95)):
         assert optimizer.schedule(progress) * settings.learning_rate == pytest.approx(rate, abs=1e-3)
         assert optimizer.state_dict()["parts"][0]["param_groups"][0]["momentum"] == pytest.approx(momentum, abs=1e-3)
+
+
+@pytest.mark.parametrize("native_bfloat16", [False, True])
+def test_muon_takes_the_same_steps_as_torchs(monkeypatch, native_bfloat16):
+    monkeypatch.setattr(muon, "has_fast_bfloat16", lambda device: native_bfloat16)
+    torch.manual_seed(0)
+    ours, theirs = (torch.nn.Parameter(torch.ones(48, 16)) for _ in range(2))
+    optimizers = [
+        muon.Muon([{"params": [ours], "lr": 0.1}], weight_decay=0.1),
+        torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+    ]
+    for gradient in torch.randn(3, 48, 16):
+        ours.grad, theirs.grad = gradient.clone(), gradient.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs, atol=4e-3, rtol=0)
 
 
 def test_nt_asgd_averages_once_validation_stalls():

@@ -86,6 +86,13 @@ def test_ranks_count_a_missing_word_as_a_miss_and_a_tie_against():
     assert ranks(model, synonyms, "adcz").tolist() == [3, 1, np.inf, np.inf]
 
 
+def test_a_frequent_word_whose_synonyms_are_rare_is_a_miss(tmp_path):
+    (tmp_path / "groups.txt").write_text("nasi, ikan\nbuku, zzz\nlori, kereta api\nyyy, xxx")
+    evaluation = {"kind": "frequent-synonyms", "data": {"path": str(tmp_path / "groups.txt")}}
+    folder = zoo.train("tiny-word-vectors", tmp_path / "run", set={"evaluations.groups": evaluation})
+    assert zoo.info(folder).metrics == {"groups/hit@10": pytest.approx(2 / 3)}
+
+
 def test_parts_are_mixed_chosen_on_validation_and_all_shown(tiny, tmp_path):
     overrides = {
         "parts.embeddings": {"kind": "language_model", "parent": str(tiny("language-model"))},
@@ -121,7 +128,8 @@ def test_raw_vectors_are_the_embedding_matrix(tmp_path):
 def test_vectors_from_a_hub_encoder(tmp_path):
     code = """
 import sys, zoo
-part = {"kind": "encoder", "repository": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "commit": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"}
+part = {"kind": "encoder", "repository": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"}
+part["commit"] = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
 folder = zoo.train("tiny-word-vectors", sys.argv[1], set={"parts": {"encoder": part}, "whitening": 0})
 model = zoo.load(folder)
 print(model.similarity("buku", "novel") > model.similarity("buku", "traktor") + 0.2)
