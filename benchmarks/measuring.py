@@ -1,0 +1,43 @@
+"""What the benchmarks share."""
+
+import os
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+
+class Result(NamedTuple):
+    name: str
+    value: float
+    limit: float
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def run(*arguments: object, **environment: object) -> Cost:
+    """Run Python in a new process, and measure its time and peak memory."""
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+    ) as process:
+        assert process.stdout is not None
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"The benchmark's process failed: {arguments}")
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Cost(time.perf_counter() - start, peak_bytes / 1e6, output)
+
+
+def load_seconds(reference: str, library: str, **environment: object) -> float:
+    """The best of five first loads, each in a new process that has already imported `library`."""
+    code = f"import time, {library}; start = time.perf_counter(); import zoo; zoo.load({reference!r}, 'cpu')"
+    return min(float(run("-c", f"{code}; print(time.perf_counter() - start)", **environment).output) for _ in range(5))
