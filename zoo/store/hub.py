@@ -35,7 +35,8 @@ def call(subject: str, request: Callable[[], Result], *, patience: int = 1, retr
             return request()
         except errors.HFValidationError as error:
             raise ZooError(f"'{subject}' is not a valid name on the Hub: {error}") from error
-        except (httpx.HTTPError, OSError, ValueError) as error:
+        # A failed upload of a large file comes wrapped in a RuntimeError.
+        except (httpx.HTTPError, OSError, RuntimeError, ValueError) as error:
             failure, passing = _explain(error, subject)
             if not (passing and waits):
                 raise failure from error
