@@ -1,4 +1,4 @@
-"""`zoo finetune` with its defaults on public Malay data: python -m benchmarks.finetuning [topics] [sentiment] [curve]"""
+"""`zoo finetune`'s defaults on public Malay data: python -m benchmarks.finetuning [topics] [sentiment] [curve]"""
 
 import sys
 import tempfile

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from helpers import SENTENCES, TOPICS
+from helpers import SENTENCES, TOPICS, edit_manifest
 from sklearn.metrics import f1_score
 
 import zoo
@@ -13,10 +13,12 @@ from zoo.data.fetch import fetch
 from zoo.data.source import Source
 from zoo.families.classifier.blending import fit_blend
 from zoo.families.classifier.config import RowSplit, Tuning
+from zoo.families.classifier.linear import Linear
 from zoo.families.classifier.rows import read_dataset
 from zoo.families.classifier.task import Stage
 from zoo.metrics.classification import figures
 from zoo.training.processes import Processes
+from zoo.workflows.finetune import finetune_recipe
 from zoo.workflows.load import resolve
 
 ROWS = list(csv.reader(TOPICS.read_text().splitlines()))[1:]
@@ -50,6 +52,36 @@ def test_the_network_itself_learns(tiny, tmp_path):
     assert model.predict("Ibu memasak nasi di dapur.")[:2] == ("food", ["food"])
     assert sum(model.thresholds.values()) == pytest.approx(1)
     assert zoo.verify(folder, data=tmp_path).passed
+
+
+def test_word_vectors_label_words_that_no_row_has():
+    texts, targets = ["doktor", "ubat", "hospital", "kereta", "lori", "bas"], np.eye(2, dtype=bool)[[0, 0, 0, 1, 1, 1]]
+    unseen = ["Jururawat", "klinik", "motosikal", "teksi"]
+    linear = Linear.train(texts, targets, False, zoo.load("malay2vec"))
+    assert linear.read(unseen).argmax(axis=1).tolist() == [
+        0,
+        0,
+        1,
+        1,
+    ]
+
+
+def test_vectors_of_the_same_language_and_licence_are_used_and_credited(tiny, tmp_path):
+    def vectors_for(parent, **overrides):
+        return finetune_recipe(parent, TOPICS, tmp_path, None, None, None, None, overrides).vectors
+
+    copy = zoo.download("awd-lstm-ms", tmp_path / "copy")
+    edit_manifest(copy, lambda manifest: manifest.update(license="mit"))
+    assert vectors_for("awd-lstm-ms").parent == "malay2vec@1.0.0"
+    assert not any([vectors_for("awd-lstm-ms", vectors=False), vectors_for(copy), vectors_for(tiny("language-model"))])
+
+    overrides = {"vectors.parent": str(tiny("word-vectors")), "training.epochs": 1}
+    folder = zoo.finetune(tiny("language-model"), TOPICS, tmp_path / "out", set=overrides)
+    assert [parent.name for parent in resolve(folder).manifest.parents] == ["tiny-language-model", "tiny-word-vectors"]
+    assert str(tiny("word-vectors")) not in (folder / "manifest.json").read_text()
+    assert zoo.load(folder).predict("Ibu memasak nasi.").label == "makanan"
+    with pytest.raises(ZooError, match="must be word vectors"):
+        zoo.finetune(tiny("language-model"), TOPICS, tmp_path / "other", set={"vectors.parent": "awd-lstm-ms"})
 
 
 def test_the_end_of_a_long_document_counts(tiny):

@@ -165,7 +165,7 @@ def test_a_script_without_spaces(tmp_path):
     }
     chinese = zoo.load(zoo.train("tiny-language-model", tmp_path / "run", set=overrides))
     assert re.fullmatch(r"[\u4e00-\u9fff。]{4,}", chinese.generate("我们", temperature=0))
-    assert chinese.next_words("我们今天", k=1)[0][0].startswith("在")
+    assert chinese.next_words("我们今天在家里", k=1)[0][0] in slots[3]
 
 
 @pytest.mark.parametrize("order", [1, 2, 5])

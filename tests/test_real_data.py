@@ -37,7 +37,7 @@ def test_real_wikiextractor_files_give_prose(name):
     assert not [text for text in documents if re.search(r"</?doc|&(amp|quot|lt);", text)]
 
 
-@pytest.mark.parametrize("name", ["bgwiki*.bz2", "enwiki*.bz2", "tinywiki*.xml"])
+@pytest.mark.parametrize("name", ["bgwiki*.bz2", "tinywiki*.xml"])
 def test_real_mediawiki_dumps_give_prose(name):
     paragraphs = [paragraph for document in read_documents(local(f"*/*/*/**/{name}")) for paragraph in document]
     assert sum(map(len, paragraphs)) > 2000

@@ -5,8 +5,9 @@ from helpers import RECIPES, USER_ENVIRONMENT, needs_hub, python
 
 import zoo
 from zoo import ZooError
+from zoo.data.words import split_words
 from zoo.families.word_vectors.synonyms import ranks
-from zoo.families.word_vectors.vectors import keyed_vectors, split_words
+from zoo.families.word_vectors.vectors import keyed_vectors
 
 
 @pytest.fixture(scope="module")

@@ -67,7 +67,7 @@ class Measured(NamedTuple):
 
 class Family(ABC):
     task: str
-    Config: type[Recipe]
+    schema: type[Recipe]  # The family's Config.
     file_evaluation: str  # The kind of evaluation that `zoo evaluate` runs on a user's file.
 
     def parents(self, config: Any) -> list[str]:

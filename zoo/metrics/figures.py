@@ -15,7 +15,7 @@ class Figure(NamedTuple):
 
     value: float
     interval: tuple[float, float] | None
-    count: int
+    items: int
     tolerance: float
 
 
@@ -48,4 +48,4 @@ def exponential(figure: Figure) -> Figure:
     """From a loss in nats to a perplexity."""
     value = math.exp(figure.value)
     interval = figure.interval and (math.exp(figure.interval[0]), math.exp(figure.interval[1]))
-    return Figure(value, interval, figure.count, RELATIVE_TOLERANCE * value)
+    return Figure(value, interval, figure.items, RELATIVE_TOLERANCE * value)

@@ -3,6 +3,7 @@
 torch's own always computes in bfloat16, which doubles the time of a training step on a CPU that only emulates it.
 """
 
+from functools import reduce
 from typing import Any
 
 import torch
@@ -46,11 +47,11 @@ def orthogonalize(matrix: Tensor) -> Tensor:
             matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=third, alpha=fifth), matrix, beta=first)
         return matrix
     # float32 is exact enough to iterate on the small Gram matrix, and to multiply the wide one only once.
-    gram, product = matrix @ matrix.T, None
+    gram, factors = matrix @ matrix.T, []
     for remaining in reversed(range(ITERATIONS)):
         factor = torch.addmm(gram, gram, gram, beta=third, alpha=fifth)
         factor.diagonal().add_(first)
-        product = factor if product is None else factor @ product
+        factors.append(factor)
         if remaining:
             gram = factor @ gram @ factor
-    return product @ matrix
+    return reduce(lambda product, factor: factor @ product, factors) @ matrix

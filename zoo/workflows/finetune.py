@@ -9,6 +9,7 @@ from zoo.data.labels import find_columns
 from zoo.files import last_name
 from zoo.progress import report
 from zoo.recipe import Recipe
+from zoo.store import catalogue
 from zoo.workflows.evaluate import file_source
 from zoo.workflows.load import Reference, info
 from zoo.workflows.recipes import build_recipe
@@ -50,9 +51,12 @@ def finetune_recipe(
     if label_columns:
         report(f"Text from the column '{text_column}', labels from {', '.join(map(repr, label_columns))}")
         values |= {"family": "classifier", "split": {}}
-        summary = (
-            f"A text classifier, fine-tuned from {parent.name} with ULMFiT and blended with a linear n-gram model."
-        )
+        # Vectors under other terms would make the classifier's licence wrong.
+        for entry in catalogue.newest().values():
+            found = entry.info
+            if (found.task, found.languages, found.license) == ("word-vectors", parent.languages, parent.license):
+                values["vectors"] = {"parent": f"{found.name}@{found.version}"}
+        summary = f"A text classifier, fine-tuned from {parent.name} with ULMFiT and blended with a linear model."
         example = 'print(model.labels)\nprint(model.predict("Your text"))'
     else:
         report("No labels, so the language model alone is adapted. For a classifier, name them with --label-column.")

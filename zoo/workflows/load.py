@@ -74,7 +74,7 @@ def resolve(reference: Reference) -> Artifact:
 
 def config_of(artifact: Artifact) -> Recipe:
     manifest = artifact.manifest
-    return parse(family(manifest.family).Config, manifest.settings, f"The settings in {artifact.folder / MANIFEST}")
+    return parse(family(manifest.family).schema, manifest.settings, f"The settings in {artifact.folder / MANIFEST}")
 
 
 def open_model(artifact: Artifact, device: str | None = None, **options: Any) -> Loaded:

@@ -60,7 +60,7 @@ def build_recipe(values: dict[str, Any], overrides: Mapping[str, Any], origin: s
         raise ZooError(f"{origin}: the key 'family' is missing.")
     if "language" not in values:
         raise ZooError(f"{origin}: the key 'language' is missing. Give its code, as in --set language=sw.")
-    return parse(family(values["family"]).Config, _fill(values, str(values["language"])), origin)
+    return parse(family(values["family"]).schema, _fill(values, str(values["language"])), origin)
 
 
 def _assign(values: dict[str, Any], key: str, value: Any) -> None:

@@ -18,7 +18,7 @@ from zoo.recipe import Recipe
 from zoo.store import cards, plots
 from zoo.store.artifact import Artifact, describe_file, open_folder, write_json
 from zoo.store.manifest import CARD, CURVE, FORMAT, MANIFEST, RECIPE, RESULTS, Manifest, Parent
-from zoo.store.results import Metric, Results, Study
+from zoo.store.results import Metric, Results, Study, Table
 from zoo.workflows.evaluate import Examiner
 from zoo.workflows.load import locate, open_model, resolve
 
@@ -134,7 +134,8 @@ def _parent(artifact: Artifact) -> Parent:
 def _describe(config: Recipe, examiner: Examiner, loaded: Loaded, trained: Trained) -> None:
     """Measure the model as it was saved, then its rivals, and write the results and the card."""
     artifact, model = loaded
-    metrics, studies, tables = [], [], []
+    metrics, studies = [], []
+    tables: list[Table] = []
     for name in config.evaluations:
         report(f"Measuring on '{name}'")
         measured, quick = examiner.measure(model, name), examiner.measure(model, name, quick=True)

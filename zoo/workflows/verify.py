@@ -7,6 +7,7 @@ from zoo.data.fetch import Fetched, fetch
 from zoo.data.source import Source
 from zoo.errors import ZooError
 from zoo.families import family
+from zoo.metrics.figures import Figure
 from zoo.progress import report
 from zoo.settings import parse
 from zoo.workflows.evaluate import Examiner
@@ -48,11 +49,11 @@ def verify(reference: Reference, quick: bool, data: Path | None, device: str | N
         raise ZooError(f"{artifact.reference} records no metrics, so there is nothing to verify.")
     evaluations = {name: evaluation.model_dump() for name, evaluation in results.evaluations.items()}
     settings = artifact.manifest.settings | {"evaluations": evaluations}
-    config = parse(family(artifact.manifest.family).Config, settings, f"The results of {artifact.reference}")
+    config = parse(family(artifact.manifest.family).schema, settings, f"The results of {artifact.reference}")
     examiner = Examiner(config, config.evaluations, lambda source: _fetch(source, data))
     model = open_model(artifact, device).model
 
-    figures = {}
+    figures: dict[tuple[str, str], Figure] = {}
     for name in config.evaluations:
         report(f"Measuring {artifact.reference} on '{name}'")
         figures |= {(name, metric): figure for metric, figure in examiner.measure(model, name, quick).figures.items()}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from zoo.data.tokenizers import load_tokenizer, tokenizer_class
+from zoo.errors import ZooError
 from zoo.families.classifier.config import Config, Learned
 from zoo.families.classifier.linear import LINEAR_WEIGHTS, Linear
 from zoo.families.classifier.model import Classifier
@@ -22,10 +23,15 @@ if TYPE_CHECKING:
 
 class Classifiers(Family):
     task = "classifier"
-    Config = Config
+    schema = Config
     file_evaluation = "labels"
 
+    def parents(self, config: Config) -> list[str]:
+        return super().parents(config) + ([config.vectors.parent] if config.vectors else [])
+
     def inherit(self, config: Config, parents: Mapping[str, Loaded]) -> Any:
+        if config.vectors and (task := parents[config.vectors.parent].artifact.manifest.task) != "word-vectors":
+            raise ZooError(f"'vectors.parent' must be word vectors, and {config.vectors.parent} is a {task}.")
         return with_parent_network(config, parents)
 
     def check(self, config: Config, test: Test) -> None:

@@ -1,4 +1,4 @@
-"""Weighing the network against the n-gram model, and choosing thresholds, on validation data."""
+"""Weighing the network against the linear model, and choosing thresholds, on validation data."""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -7,8 +7,8 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 from zoo.families.classifier.config import Blend
 from zoo.metrics.classification import f1
 
-# Pulls the weights towards an even blend, so that a handful of rows that are all right cannot send them to infinity.
-PRIOR_STRENGTH = 1.0
+# A few dozen rows say little about the weights, so they are pulled towards what usually works.
+USUAL_WEIGHTS, WEIGHT_PULL, BIAS_PULL = (0.4, 1.5), 10.0, 1.0
 THRESHOLDS = np.linspace(0.02, 0.98, 97)
 
 
@@ -23,12 +23,13 @@ def fit_blend(network: np.ndarray | None, linear: np.ndarray | None, targets: np
     both = np.stack([np.zeros(targets.shape) if part is None else part for part in (network, linear)], axis=2)
     # With many classes there is no bias, which would undo the weighting of rare ones.
     has_thresholds = multi_label or targets.shape[1] == 2
-    start = np.concatenate([used / used.sum(), np.zeros(targets.shape[1])])
+    start = np.concatenate([USUAL_WEIGHTS if used.all() else used, np.zeros(targets.shape[1])])
+    pull = np.repeat([WEIGHT_PULL, BIAS_PULL], [2, targets.shape[1]])
 
     def loss(values: np.ndarray) -> float:
         logits = both @ values[:2] + values[2:]
         fit = log_expit(np.where(targets, logits, -logits)) if multi_label else log_softmax(logits, axis=1)[targets]
-        return float(PRIOR_STRENGTH * np.square(values - start).sum() / 2 - fit.sum())
+        return float(pull @ np.square(values - start) / 2 - fit.sum())
 
     bounds = [(0, None if use else 0) for use in used] + [(None, None) if has_thresholds else (0, 0)] * targets.shape[1]
     values = minimize(loss, start, bounds=bounds).x

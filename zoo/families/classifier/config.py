@@ -45,8 +45,16 @@ class Tuning(TrainingSettings):
     warmup: Share = 0.1
     rate_floor: Annotated[float, Field(ge=0, le=1)] = 1 / 32
     layer_decay: Annotated[float, Field(ge=1)] = 2.6
+    # A token's row learns only from the few texts that hold it, so the embedding needs a high rate, not the lowest.
+    embedding_rate: Annotated[float, Field(gt=0)] = 4.0
     label_smoothing: Share = 0.1
     max_tokens: Annotated[int, Field(ge=2)] = 512
+
+
+class Vectors(Settings):
+    """Word vectors for the linear model."""
+
+    parent: str
 
 
 class LabelEvaluation(Evaluation):
@@ -56,6 +64,7 @@ class LabelEvaluation(Evaluation):
 class Config(Recipe):
     split: RowSplit = RowSplit()
     pretrained: bool = True
+    vectors: Vectors | Literal[False] = False
     tokenizer: TokenizerSettings = TokenizerSettings()
     model: ClassifierSettings = ClassifierSettings()
     adapting: Adapting = Adapting()
@@ -71,7 +80,7 @@ class Config(Recipe):
 
 
 class Blend(Settings):
-    """Logits are `network` times the network's, plus `linear` times the n-gram model's, plus `bias`."""
+    """Logits are `network` times the network's, plus `linear` times the linear model's, plus `bias`."""
 
     network: float
     linear: float

@@ -35,7 +35,7 @@ def evaluate(config: Config, model: Classifier, test: Test) -> Measured:
     chosen = model.decide(scores)
 
     title = test.evaluation.title or "this file"
-    rows = []
+    rows: list[list[str | int | float]] = []
     for index, label in enumerate(model.labels):
         *found, _ = precision_recall_fscore_support(
             truth[:, index], chosen[:, index], average="binary", zero_division=0

@@ -92,7 +92,7 @@ def read_dataset(data: Mapping[str, Fetched], settings: SplitSettings) -> Datase
     notes["no label: used only to adapt the language model"] += len(usable)
     notes["left out: also in held-out data"] += len(unlabelled) - len(usable)
     splits = {split: encode(found, labels, multi_label) for split, found in members.items()}
-    if unseen := [label for label, seen in zip(labels, splits["train"].targets.any(axis=0), strict=True) if not seen]:
+    if unseen := [label for label, column in zip(labels, splits["train"].targets.T, strict=True) if not column.any()]:
         raise ZooError(f"The label '{unseen[0]}' is only in held-out data. Add rows with it to the training data.")
     return Dataset(labels, multi_label, splits, usable, dict(+notes))
 

@@ -60,7 +60,8 @@ class Stage(Task):
         self._weights = self.to_device(weights.astype(np.float32))
 
     def groups(self) -> list[Group]:
-        return [Group(layer, self._tuning.layer_decay**-depth) for depth, layer in enumerate(self._layers)]
+        rates = [self._tuning.layer_decay**-depth for depth in range(len(self.network.encoder.layers) + 1)]
+        return list(map(Group, self._layers, [*rates, self._tuning.embedding_rate]))
 
     def loss(self, network: nn.Module, step: int, part: int) -> Loss:
         rows = self._batch(step)[self.rows(part)]

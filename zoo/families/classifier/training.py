@@ -1,8 +1,8 @@
 """ULMFiT (Howard and Ruder 2018): adapt the language model, unfreeze the classifier gradually, then blend."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -102,27 +102,34 @@ def train(config: Config, job: Job) -> Trained | None:
     if not processes.writes:
         return None
 
-    report("Blending with the n-gram model")
-    training, validation = splits["train"], splits["validation"]
+    report("Blending with the linear model")
+    validation = splits["validation"]
+    vectors = job.parents[config.vectors.parent].model if config.vectors else None
     network_logits = run.network.read(run.validation[0])
-    linear_logits = Linear.train(*training, multi_label).read(validation.texts)
-    # Once the weights are chosen, the n-gram model may learn from the validation rows too.
-    linear = Linear.train(
-        training.texts + validation.texts, np.vstack([training.targets, validation.targets]), multi_label
-    )
+    linear, linear_logits = _fit_linear(run.dataset, vectors)
 
     def learn(network: np.ndarray | None, linear: np.ndarray | None) -> Learned:
         return Learned(
             labels=labels, multi_label=multi_label, blend=fit_blend(network, linear, validation.targets, multi_label)
         )
 
+    def alone(model: Linear, logits: np.ndarray) -> Classifier:
+        return Classifier(run.network, model, run.tokenizer, learn(None, logits))
+
+    baselines = {"TF-IDF alone": lambda: alone(*_fit_linear(run.dataset, None))}
+    if vectors is not None:
+        baselines["TF-IDF with word vectors"] = lambda: alone(linear, linear_logits)
+    baselines["ULMFiT alone" if config.pretrained else "network alone"] = lambda: Classifier(
+        run.network, linear, run.tokenizer, learn(network_logits, None)
+    )
+
     save_weights(job.output / WEIGHTS, arrays_of(run.network), config.storage)
     save_weights(job.output / LINEAR_WEIGHTS, linear.arrays, "float16")
     (job.output / run.tokenizer.FILE).write_bytes(run.tokenizer.content)
-    learned, alone = learn(network_logits, linear_logits), partial(Classifier, run.network, linear, run.tokenizer)
+    learned = learn(network_logits, linear_logits)
     blend: list[list[str | int | float]] = [
         ["network's weight", learned.blend.network],
-        ["n-gram model's weight", learned.blend.linear],
+        ["linear model's weight", learned.blend.linear],
     ]
     blend += [[f"threshold of {label}", value] for label, value in zip(labels, learned.blend.thresholds, strict=False)]
     return Trained(
@@ -135,15 +142,20 @@ def train(config: Config, job: Job) -> Trained | None:
         ),
         learned=learned.model_dump(),
         log=_joined(histories[config.pretrained :]),
-        baselines={
-            "TF-IDF alone": lambda: alone(learn(None, linear_logits)),
-            "ULMFiT alone" if config.pretrained else "network alone": lambda: alone(learn(network_logits, None)),
-        },
+        baselines=baselines,
         tables=[
             Table(title="Chosen on validation rows", columns=["setting", "value"], rows=blend),
             Table(title="Rows", columns=["use", "rows"], rows=[[name, count] for name, count in counts.items()]),
         ],
     )
+
+
+def _fit_linear(dataset: Dataset, vectors: Any) -> tuple[Linear, np.ndarray]:
+    """The model, which has learned from the validation rows too, and their logits from one that has not."""
+    training, validation = dataset.splits["train"], dataset.splits["validation"]
+    logits = Linear.train(*training, dataset.multi_label, vectors).read(validation.texts)
+    texts, targets = training.texts + validation.texts, np.vstack([training.targets, validation.targets])
+    return Linear.train(texts, targets, dataset.multi_label, vectors), logits
 
 
 def _joined(histories: list[History]) -> list[dict[str, float]]:

@@ -23,7 +23,7 @@ class LanguageModels(Family):
     """Training and evaluation are imported when called, to keep loading quick."""
 
     task = "language-model"
-    Config = Config
+    schema = Config
     file_evaluation = "text"
 
     def inherit(self, config: Config, parents: Mapping[str, Loaded]) -> Any:

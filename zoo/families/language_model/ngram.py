@@ -24,7 +24,8 @@ class NGram:
         tokens, starts = _targets(stream)
         self._levels: list[Level] = []
         # For each level, the index of the n-gram that ends at each position.
-        grams, keys, sizes = [], [], [1]
+        grams: list[np.ndarray] = []
+        keys, sizes = [], [1]
         for length in range(order):
             contexts = (
                 _contexts(grams[-1], starts, sizes[-1] - 1, first=length == 1)

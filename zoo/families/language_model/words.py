@@ -33,7 +33,8 @@ class WordSearch:
 
     @cached_property
     def _begins(self) -> np.ndarray:
-        return self._generator.starts_word | np.array([bool(UNSPACED.match(text)) for text in self._texts])
+        unspaced = [bool(UNSPACED.match(text)) for text in self._texts]
+        return np.where(unspaced, True, self._generator.starts_word)
 
     def next_words(self, prompt: str, count: int) -> list[tuple[str, float]]:
         """A word's probability is that of its pieces, times that of a word boundary after them."""

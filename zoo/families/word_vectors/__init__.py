@@ -6,6 +6,7 @@ from typing import Any
 
 from gensim.models import KeyedVectors
 
+from zoo.data.words import split_words
 from zoo.errors import ZooError
 from zoo.families.contract import Family, Job, Measured, Test, Trained
 from zoo.families.word_vectors import vectors
@@ -18,7 +19,7 @@ from zoo.texts import require_count
 
 class WordVectors(Family):
     task = "word-vectors"
-    Config = Config
+    schema = Config
     file_evaluation = "synonyms"
 
     def parents(self, config: Config) -> list[str]:
@@ -48,7 +49,7 @@ class WordVectors(Family):
     def run(self, model: KeyedVectors, texts: list[str], *, top_k: int = 10) -> Iterator[dict[str, Any]]:
         require_count("top_k", top_k, 1)
         for text in texts:
-            known = [word for word in vectors.split_words(text) if word in model.key_to_index]
+            known = [word for word in split_words(text) if word in model.key_to_index]
             nearest = model.most_similar(known, topn=top_k) if known else []
             yield {
                 "neighbours": [word for word, _ in nearest],

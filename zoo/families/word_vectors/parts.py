@@ -61,7 +61,7 @@ def standardize(vectors: np.ndarray, whitening: float) -> np.ndarray:
     """Centre the vectors, flatten their spectrum and give them unit length, so that unlike parts can be mixed."""
     known = vectors.any(axis=1, keepdims=True)
     unit = unit_rows(vectors)
-    components, variances = _principal((unit - unit[known[:, 0]].mean(axis=0)) * known)
+    components, variances = _principal((unit - unit[known.ravel()].mean(axis=0)) * known)
     # Layer normalisation leaves a direction with only rounding error in it, which must not be blown up.
     kept = variances > 1e-5 * variances[0]
     return unit_rows(components[:, kept] / variances[kept] ** (whitening / 2))

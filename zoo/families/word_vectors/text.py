@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from zoo.data.corpus import prepare
 from zoo.data.fetch import Fetched
-from zoo.families.word_vectors.vectors import split_words
+from zoo.data.words import split_words
 from zoo.files import cached
 
 LINES = "lines.txt"

@@ -43,8 +43,8 @@ def train(config: Config, job: Job) -> Trained | None:
         vectors = (
             np.hstack([tables[part] for part in weights]) if config.raw else parts.mix(tables, weights, config.width)
         )
-        known = vectors.any(axis=1)
-        return keyed_vectors([word for word, kept in zip(words, known, strict=True) if kept], vectors[known])
+        known = np.flatnonzero(vectors.any(axis=1))
+        return keyed_vectors([words[row] for row in known], vectors[known])
 
     start = time.perf_counter()
     scores = {

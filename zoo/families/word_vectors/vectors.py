@@ -1,26 +1,17 @@
 """gensim's KeyedVectors: building, exporting and summing them. Nothing here imports torch."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-import regex
 from gensim.models import KeyedVectors
 
+from zoo.data.words import split_words
 from zoo.errors import ZooError
 from zoo.texts import text_chunks
 
-# A hyphen joins, so that a reduplicated word such as kanak-kanak stays whole.
-WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+(?:-[\p{L}\p{M}\p{N}]+)*")
 WORDS = "words.json"
 FORMATS = {"word2vec": False, "word2vec-binary": True}
-
-
-def split_words(text: str) -> list[str]:
-    """Lower-cased words, without punctuation or bare numbers."""
-    words: list[str] = WORD.findall(unicodedata.normalize("NFC", text).lower())
-    return [word for word in words if not word.replace("-", "").isnumeric()]
 
 
 def keyed_vectors(words: Sequence[str], vectors: np.ndarray, counts: np.ndarray | None = None) -> KeyedVectors:
