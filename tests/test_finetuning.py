@@ -161,6 +161,13 @@ def test_labels_stay_as_typed(tmp_path, labels):
     assert (read.labels, read.multi_label) == (sorted(labels, key=str.casefold), False)
 
 
+def test_a_label_or_text_typed_another_way_is_the_same(tiny, tmp_path):
+    labels = ["kafé", "teh", "kafé", "teh", "kafe\u0301", "teh.", "ｔｅｈ"]
+    rows = [[line, labels[number % 7]] for number, line in enumerate(LINES[:35])]
+    assert dataset(save(tmp_path / "rows.csv", ["text", "label"], rows)).labels == ["kafé", "teh"]
+    np.testing.assert_allclose(*zoo.load(tiny("classifier")).predict_proba(["di kafé", " di  kafe\u0301"]), atol=1e-6)
+
+
 def test_no_row_is_dropped_silently_and_no_text_is_on_two_sides(tmp_path):
     rows = [*ROWS, *([text.upper(), label] for text, label in ROWS), ["", "makanan"], ["Tiada label", ""]]
     read = dataset(save(tmp_path / "rows.csv", ["text", "label"], rows))

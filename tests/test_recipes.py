@@ -46,6 +46,7 @@ def test_every_recipe_reads(name):
         ({"data.text.encoding": "klingon"}, "not an encoding"),
         ({"data.text.url": "https://example.org/x"}, "also needs 'sha256'"),
         ({"family": "language-model"}, "Did you mean 'language_model'"),
+        ({"language": "Malay"}, "wrong value for 'language':"),
         ({"name.first": 1}, "not a section"),
         ({"training.batch_size": 10, "training.accumulation": 3}, "multiple of"),
         ({"tokenizer.size": 20}, r"tokenizer\.size"),

@@ -87,6 +87,13 @@ def test_ranks_count_a_missing_word_as_a_miss_and_a_tie_against():
     assert ranks(model, synonyms, "adcz").tolist() == [3, 1, np.inf, np.inf]
 
 
+@pytest.mark.parametrize("name", ["groups.txt", "groups.csv"])
+@pytest.mark.parametrize("content", ["nasi, ikan, ayam\nbuku, zzz", '"Nasi";"ikan";" ayam"\r\n"buku";"zzz";""\r\n'])
+def test_synonym_groups_as_people_save_them(vectors, tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode("utf-8-sig"))
+    assert zoo.evaluate(vectors, tmp_path / name) == {"hit@10": pytest.approx(3 / 5)}
+
+
 def test_a_frequent_word_whose_synonyms_are_rare_is_a_miss(tmp_path):
     (tmp_path / "groups.txt").write_text("nasi, ikan\nbuku, zzz\nlori, kereta api\nyyy, xxx")
     evaluation = {"kind": "frequent-synonyms", "data": {"path": str(tmp_path / "groups.txt")}}

@@ -1,5 +1,6 @@
 """The base of every recipe and manifest section, with errors that name the key."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -34,7 +35,8 @@ def parse(schema: type[SettingsType], values: object, origin: str) -> SettingsTy
 
 
 def _describe(problem: Mapping[str, Any], schema: type[BaseModel]) -> str:
-    key = ".".join(str(part) for part in problem["loc"])
+    # pydantic also puts the type that it tried, such as "list[str]", among the keys.
+    key = ".".join(part for part in map(str, problem["loc"]) if not re.match(r"constrained-|[\w-]+\[", part))
     if problem["type"] == "extra_forbidden":
         return f"unknown key '{key}'. {suggestion(str(problem['loc'][-1]), _keys_beside(schema, problem['loc']))}"
     if problem["type"] == "missing":

@@ -1,6 +1,7 @@
 """Labelled rows: which columns hold the labels, and what their cells mean."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,8 +42,13 @@ class Example(NamedTuple):
 
 
 def label_key(label: str) -> str:
-    """Labels are the same whatever their letter case or spacing."""
-    return " ".join(label.split()).casefold()
+    """Labels are the same whatever their letter case, spacing, Unicode form or closing full stop."""
+    return " ".join(unicodedata.normalize("NFKC", label).split()).casefold().removesuffix(".")
+
+
+def even_text(text: str) -> str:
+    """A classifier's input, the same however its spaces and accents were typed."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def find_columns(path: Path, source: Source, wants_labels: bool = True) -> tuple[str, list[str]]:
@@ -93,7 +99,8 @@ def read_examples(fetched: Fetched) -> Iterator[Example]:
         for number, cells in table.rows:
             lines = (line for index in texts for line in table.text(number, cells, index).splitlines())
             labels, listed = _labels(table, number, cells, indexes)
-            yield Example(" ".join(cleaning.paragraphs(lines, source)), labels, listed, f"{path.name}, row {number}")
+            text = even_text(" ".join(cleaning.paragraphs(lines, source)))
+            yield Example(text, labels, listed, f"{path.name}, row {number}")
 
 
 def _labels(table: Table, number: int, cells: list[Any], indexes: list[int]) -> tuple[tuple[str, ...], bool]:

@@ -5,6 +5,7 @@ from typing import NamedTuple, overload
 
 import numpy as np
 
+from zoo.data.labels import even_text
 from zoo.data.tokenizers import Tokenizer
 from zoo.families.classifier.blending import probabilities
 from zoo.families.classifier.config import Learned
@@ -31,8 +32,7 @@ class Classifier:
         """Each label's probability: [labels] for one text, [texts, labels] for many."""
         blend, blocks = self._blend, [np.zeros((0, len(self.labels)))]
         for chunk in text_chunks(texts):
-            # Training text had its white space evened out in the same way.
-            even = [" ".join(text.split()) for text in chunk]
+            even = list(map(even_text, chunk))
             logits = np.tile(blend.bias, (len(even), 1))
             if blend.network:
                 logits += blend.network * self._network.read([self._tokenizer.encode(text) for text in even])

@@ -3,12 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 from gensim.models import KeyedVectors
 
 from zoo.data.documents import read_records
 from zoo.data.fetch import Fetched
+from zoo.data.opening import suffix
 from zoo.errors import ZooError
 from zoo.families.contract import Measured, Test
 from zoo.families.word_vectors.parts import unit_rows
@@ -23,10 +26,13 @@ def read_synonyms(sources: Sequence[Fetched], keep: Callable[[str], bool]) -> di
     """Each kept word's synonyms. A row is a group of words between commas, or a group's name and one word."""
     groups: dict[object, set[str]] = defaultdict(set)
     for fetched in sources:
+        if not fetched.source.columns and all(suffix(path) in (".csv", ".tsv") for path in fetched.files):
+            # Groups have no header, and differ in length.
+            fetched = replace(fetched, source=fetched.source.model_copy(update={"format": "text"}))
         for number, record in enumerate(read_records(fetched)):
             words = re.split("[,;\t]", record[0]) if len(record) == 1 else record[1:]
             name = fetched.source.sha256, number if len(record) == 1 else record[0]
-            groups[name] |= {word.strip().lower() for word in words}
+            groups[name] |= {normalize("NFC", word).strip().strip('"').strip().lower() for word in words}
     synonyms: dict[str, set[str]] = defaultdict(set)
     for group in groups.values():
         kept = set(filter(keep, group))
