@@ -24,7 +24,7 @@ CONTROL_BYTE = re.compile(rb"[\x00-\x1f\x7f]")
 
 @dataclass(frozen=True)
 class Sampling:
-    temperature: float = 0.8
+    temperature: float = 0.6
     top_k: int | None = None
     top_p: float = 0.9
     repetition_penalty: float = 1.5
