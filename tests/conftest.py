@@ -7,9 +7,6 @@ from typing import NamedTuple
 
 # Before torch and the Hub client are imported: tests run side by side, and none reaches the network unasked.
 os.environ["OMP_NUM_THREADS"] = "1"
-
-import helpers  # noqa: F401
-
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest

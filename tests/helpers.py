@@ -14,7 +14,7 @@ from zoo.workflows.recipes import FOLDER as RECIPES
 ROOT = Path(__file__).parent.parent
 SENTENCES, TOPICS = RECIPES / "tiny-sentences.txt", RECIPES / "tiny-topics.csv"
 MIRROR = Path(os.environ.get("ZOO_DATA_MIRROR", ""))
-USER_ENVIRONMENT = dict(os.environ)
+ONLINE = os.environ | {"HF_HUB_OFFLINE": "0"}
 
 needs_data = pytest.mark.skipif("ZOO_DATA_MIRROR" not in os.environ, reason="needs the real data in ZOO_DATA_MIRROR")
 needs_hub = pytest.mark.skipif(not os.environ.get("ZOO_TEST_HUB"), reason="downloads from the Hub; set ZOO_TEST_HUB=1")

@@ -8,7 +8,7 @@ import signal
 
 import numpy as np
 import pytest
-from helpers import USER_ENVIRONMENT, edit_manifest, flip_byte, needs_hub, python, start
+from helpers import ONLINE, edit_manifest, flip_byte, needs_hub, python, start
 from huggingface_hub import constants, scan_cache_dir
 
 import zoo
@@ -228,7 +228,7 @@ pinned = "4d6c22e74ba2fdd26bc4f7238f50766b045a0d94"
 commit, files = fetch_files("unitary/toxic-bert", pinned, ["config.json", "vocab.txt"], "model")
 print(files[0].with_name("config.json").read_text())
 """
-    environment = USER_ENVIRONMENT | {"HF_HUB_CACHE": str(tmp_path)}
+    environment = ONLINE | {"HF_HUB_CACHE": str(tmp_path)}
     fetched = python(code, env=environment)
     assert json.loads(fetched)["id2label"]["0"] == "toxic"
     assert python(code, env=environment | {"HF_HUB_OFFLINE": "1"}) == fetched

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from gensim.models import KeyedVectors
-from helpers import RECIPES, USER_ENVIRONMENT, needs_hub, python
+from helpers import ONLINE, RECIPES, needs_hub, python
 
 import zoo
 from zoo import ZooError
@@ -142,5 +142,5 @@ folder = zoo.train("tiny-word-vectors", sys.argv[1], set={"parts": {"encoder": p
 model = zoo.load(folder)
 print(model.similarity("buku", "novel") > model.similarity("buku", "traktor") + 0.2)
 """
-    assert python(code, tmp_path / "run", env=USER_ENVIRONMENT | {"ZOO_CACHE": str(tmp_path / "cache")}) == "True"
+    assert python(code, tmp_path / "run", env=ONLINE | {"ZOO_CACHE": str(tmp_path / "cache")}) == "True"
     assert "MiniLM" in (tmp_path / "run" / "README.md").read_text()
