@@ -1,7 +1,9 @@
 """Small things that several test files need."""
 
+import csv
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -60,3 +62,20 @@ def flip_byte(path):
 
 def log_of(folder):
     return [json.loads(line) for line in (folder / "training" / "metrics.jsonl").read_text().splitlines()]
+
+
+def save(path, header, rows, **dialect):
+    with path.open("w", newline="") as stream:
+        csv.writer(stream, **dialect).writerows([header, *rows])
+    return path
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def kitchen_rows():
+    """The tiny sentences, labelled by whether they name a place that serves food."""
+    lines = SENTENCES.read_text().splitlines()
+    return [[line, "food" if re.search("dapur|warung|kantin", line) else "other"] for line in lines]

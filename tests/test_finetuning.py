@@ -4,18 +4,19 @@ import json
 import numpy as np
 import pytest
 import torch
-from helpers import SENTENCES, TOPICS, edit_manifest
+from helpers import SENTENCES, TOPICS, edit_manifest, save
 from sklearn.metrics import f1_score
 
 import zoo
 from zoo import ZooError
 from zoo.data.fetch import fetch
 from zoo.data.source import Source
-from zoo.families.classifier.blending import fit_blend
-from zoo.families.classifier.config import RowSplit, Tuning
+from zoo.families.classifier.config import RowSplit
 from zoo.families.classifier.linear import Linear
 from zoo.families.classifier.rows import read_dataset
-from zoo.families.classifier.task import Stage
+from zoo.families.classifier.ulmfit.blending import fit_blend
+from zoo.families.classifier.ulmfit.config import Tuning
+from zoo.families.classifier.ulmfit.task import Stage
 from zoo.metrics.classification import figures
 from zoo.training.processes import Processes
 from zoo.workflows.finetune import finetune_recipe
@@ -23,12 +24,6 @@ from zoo.workflows.load import resolve
 
 ROWS = list(csv.reader(TOPICS.read_text().splitlines()))[1:]
 LINES = SENTENCES.read_text().splitlines()
-
-
-def save(path, header, rows, **dialect):
-    with path.open("w", newline="") as stream:
-        csv.writer(stream, **dialect).writerows([header, *rows])
-    return path
 
 
 def dataset(path):

@@ -11,7 +11,7 @@ import zoo
 from zoo import ZooError
 from zoo.data.tokenizers import END, SubwordTokenizer, TokenizerSettings, WordTokenizer
 from zoo.families.language_model.generation import Sampling
-from zoo.families.language_model.ngram import NGram
+from zoo.nn.ngram import NGram
 
 
 @pytest.fixture(scope="module")
@@ -173,7 +173,9 @@ def test_a_script_without_spaces(tmp_path):
 def test_the_ngram_baseline_is_a_distribution(order, prompt):
     lines = SENTENCES.read_text().splitlines()[:100]
     tokenizer = SubwordTokenizer.train(lines, TokenizerSettings(size=330))
-    ngram = NGram(np.array([token for line in lines for token in (END, *tokenizer.encode(line))]), tokenizer, order)
+    ngram = NGram(
+        np.array([token for line in lines for token in (END, *tokenizer.encode(line))]), tokenizer.size, order
+    )
     context = [END, *tokenizer.encode(prompt)]
     total = sum(ngram.probabilities(np.array([*context, token]))[len(context) - 1] for token in range(tokenizer.size))
     assert total == pytest.approx(1, abs=1e-5)

@@ -221,7 +221,9 @@ def test_the_reference_cycle():
     settings = read_recipe("awd-lstm-ms-reference").training
     optimizer = Optimizer([Group([torch.nn.Parameter(torch.zeros(1))])], settings)
     for progress, rate, momentum in ((0, 0.8, 0.95), (1 / 33, 8, 0.85), (17 / 33, 4.4, 0.9), (1, 0.8, 0.95)):
-        assert optimizer.schedule(progress) * settings.learning_rate == pytest.approx(rate, abs=1e-3)
+        assert optimizer.schedule(round(progress * 3300), 3300) * settings.learning_rate == pytest.approx(
+            rate, abs=1e-3
+        )
         assert optimizer.state_dict()["parts"][0]["param_groups"][0]["momentum"] == pytest.approx(momentum, abs=1e-3)
 
 

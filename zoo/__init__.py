@@ -24,6 +24,7 @@ __all__ = [
     "info",
     "list_models",
     "load",
+    "pseudo_label",
     "publish",
     "sentence_vectors",
     "train",
@@ -96,7 +97,7 @@ def finetune(
     set: Mapping[str, Any] | None = None,
     device: str | None = None,
 ) -> Path:
-    """Make a classifier from a language model and labelled rows; with no labels, adapt the language model.
+    """Make a classifier from labelled rows and a language model or toxicity model; with no labels, adapt the former.
 
     `label_column=[]` ignores any labels. Without a `test` file, part of `file` is held out for the card.
     """
@@ -130,6 +131,32 @@ def evaluate(
         name: figure.value
         for name, figure in evaluate(ref, file, text_column, labels, encoding, device).figures.items()
     }
+
+
+@expected_failures()
+def pseudo_label(
+    files: str | Path | Iterable[str | Path],
+    out: str | Path,
+    *,
+    language: str,
+    original_language: str = "en",
+    teacher: str | Path = "toxicity-en",
+    label: str | None = None,
+    high: float = 0.9,
+    low: float = 0.2,
+    confidence: float = 0.8,
+    columns: list[str] | None = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+) -> dict[str, int]:
+    """Give translations the labels that `teacher` gives their originals. Returns the count of pairs at each step."""
+    from zoo.workflows.pseudo_label import pseudo_label
+
+    paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | Path) else files)]
+    reading = {"parallel": [original_language.lower(), language.lower()], "columns": columns, "encoding": encoding}
+    settings = {"label": label, "high": high, "low": low, "confidence": confidence}
+    return pseudo_label(paths, Path(out).expanduser(), teacher, reading, settings, overwrite, device)
 
 
 @expected_failures()

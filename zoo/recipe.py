@@ -1,14 +1,14 @@
 """The part of a recipe that every family shares."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from zoo.data.source import Source
-from zoo.settings import Name, Settings, Version
+from zoo.settings import Commit, Name, Repository, Settings, Version
 
 # These describe a model without making it, so they lie outside its identity.
-DESCRIPTIVE_KEYS = {"card", "evaluations"}
+DESCRIPTIVE_KEYS = {"card", "evaluations", "studies"}
 Language = Annotated[str, Field(pattern=r"^[a-z]{2,8}(-[A-Za-z0-9]+)*$")]
 
 
@@ -20,12 +20,26 @@ class Prose(Settings):
     limits: list[str] = []
 
 
+class HubModel(Settings):
+    """Someone else's model on the Hub."""
+
+    repository: Repository
+    commit: Commit
+    makers: str = "not stated"
+    license: str = "not stated"
+
+    def credit(self) -> dict[str, str]:
+        place = f"huggingface.co/{self.repository} at {self.commit[:7]}"
+        return {"title": self.repository, "makers": self.makers, "terms": self.license, "place": place}
+
+
 class Evaluation(Settings):
-    """A test set. Without `data`, it is the test split of the model's own data."""
+    """A test set: `data`, or the held-out `source` of that name. With neither, the model's own test split."""
 
     kind: str
     title: str = ""
     data: Source | None = None
+    source: Name | None = None
 
 
 class Recipe(Settings):
@@ -39,6 +53,16 @@ class Recipe(Settings):
     data: Annotated[dict[Name, Source], Field(min_length=1)]
     evaluations: dict[Name, Evaluation] = {}
     card: Prose = Prose()
+
+    @model_validator(mode="after")
+    def _sources_are_held_out(self) -> Self:
+        for name, evaluation in self.evaluations.items():
+            source = self.data.get(evaluation.source or "")
+            if evaluation.source and (evaluation.data or source is None or source.split != "test"):
+                raise ValueError(
+                    f"'evaluations.{name}.source' must name a source with split = \"test\", without 'data'"
+                )
+        return self
 
     @property
     def languages(self) -> list[str]:

@@ -34,6 +34,14 @@ def parse(schema: type[SettingsType], values: object, origin: str) -> SettingsTy
         raise ZooError(f"{origin}: {' '.join(dict.fromkeys(problems))}") from error
 
 
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, section by section."""
+    return dict(base) | {
+        key: merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in changes.items()
+    }
+
+
 def _describe(problem: Mapping[str, Any], schema: type[BaseModel]) -> str:
     # pydantic also puts the type that it tried, such as "list[str]", among the keys.
     key = ".".join(part for part in map(str, problem["loc"]) if not re.match(r"constrained-|[\w-]+\[", part))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import zoo
-from zoo.cli.common import Device, Encoding, LabelColumns, Overwrite, Reference, TextColumn
+from zoo.cli.common import Device, Encoding, LabelColumns, Overwrite, Reference, TextColumn, print_table
 from zoo.progress import is_first_process
 
 commands = typer.Typer()
@@ -58,7 +58,7 @@ def finetune(
     overrides: Overrides = None,
     device: Device = None,
 ) -> None:
-    """Make a classifier from a language model and your labelled rows. Running it again resumes."""
+    """Make a classifier from your labelled rows and a language or toxicity model. Running it again resumes."""
     from zoo.workflows.run import as_file
 
     with as_file(file) as path:
@@ -75,6 +75,42 @@ def finetune(
         )
     if is_first_process():
         print(folder)
+
+
+@commands.command("pseudo-label")
+def pseudo_label(
+    files: Annotated[list[Path], typer.Argument(help="A TSV or TMX file, or two Moses files, the originals first.")],
+    language: Annotated[str, typer.Option(help="The translations' language, such as ru.")],
+    out: Annotated[Path, typer.Option(help="The labelled file to write.")],
+    teacher: Annotated[str, typer.Option(help="The classifier that reads the originals.")] = "toxicity-en",
+    original_language: Annotated[str, typer.Option(help="The originals' language.")] = "en",
+    label: Annotated[str | None, typer.Option(help="The teacher's label to go by, where it has several.")] = None,
+    high: Annotated[float, typer.Option(help="A score over this gives the label.")] = 0.9,
+    low: Annotated[float, typer.Option(help="A score under this gives its opposite.")] = 0.2,
+    confidence: Annotated[float, typer.Option(help="How sure the language filter must be.")] = 0.8,
+    column: Annotated[list[str] | None, typer.Option(help="Twice: the originals', then the translations'.")] = None,
+    encoding: Encoding = None,
+    overwrite: Overwrite = False,
+    device: Device = None,
+) -> None:
+    """Label translations by what a classifier says of their originals. Running it again resumes."""
+    counts = zoo.pseudo_label(
+        files,
+        out,
+        language=language,
+        original_language=original_language,
+        teacher=teacher,
+        label=label,
+        high=high,
+        low=low,
+        confidence=confidence,
+        columns=column or None,
+        encoding=encoding,
+        overwrite=overwrite,
+        device=device,
+    )
+    print_table(["step", "pairs"], counts.items())
+    print(f"\nThe rows are model-labelled by {teacher}: no person has checked them.")
 
 
 @commands.command("lr-find")

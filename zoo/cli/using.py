@@ -80,9 +80,10 @@ def run(
     input: Annotated[str | None, typer.Option(help="CSV, TSV, xlsx, JSON lines, Parquet, or a text a line.")] = None,
     column: TextColumn = None,
     output: Annotated[Path | None, typer.Option(help="Write the input's rows with the results added.")] = None,
+    keep: Annotated[list[str] | None, typer.Option(help="Write only this column; repeat it for more.")] = None,
     max_tokens: Annotated[int | None, typer.Option(help="Language models: the most tokens to generate.")] = None,
     temperature: Annotated[float | None, typer.Option(help="Language models: 0 is greedy.")] = None,
-    top_k: Annotated[int | None, typer.Option(help="Tokens to sample from, or neighbours to show.")] = None,
+    top_k: Annotated[int | None, typer.Option(help="Tokens to sample from, or alternatives to show.")] = None,
     top_p: Annotated[float | None, typer.Option(help="Language models: the probability mass to sample from.")] = None,
     repetition_penalty: Annotated[float | None, typer.Option(help="Language models: 1 turns it off.")] = None,
     seed: Annotated[int | None, typer.Option(help="Language models: makes sampling repeatable.")] = None,
@@ -91,7 +92,7 @@ def run(
     overwrite: Overwrite = False,
     device: Device = None,
 ) -> None:
-    """Do the model's main job: continue text, find a word's neighbours, or classify."""
+    """Do the model's main job: continue text, find a word's neighbours, classify, or reorder."""
     from zoo.data import writing
     from zoo.files import require_free
     from zoo.workflows import run as workflow
@@ -100,6 +101,8 @@ def run(
         raise ZooError("Give either texts, or --input with its --column, not both.")
     if not texts and not input and sys.stdin.isatty():
         raise ZooError("Give a text to run on, or a file with --input.")
+    if keep and not (output or json):
+        raise ZooError("--keep chooses the columns for --output or --json. Add one of those.")
     if output:
         require_free(output, overwrite)
         writing.output_format(output)
@@ -114,9 +117,9 @@ def run(
             ref, table, column, device, {name: value for name, value in given.items() if value is not None}
         )
         if output:
-            writing.write_table(output, job.columns, job.rows())
+            writing.write_table(output, *job.table(keep))
         elif json:
-            writing.write_json(sys.stdout, job.columns, job.rows())
+            writing.write_json(sys.stdout, *job.table(keep))
         else:
             for answer in job.answers:
                 print(job.family.show(answer.text, answer.result))

@@ -49,15 +49,24 @@ def _unwrap(lines: Iterable[str]) -> Iterator[str]:
 
 def in_languages(text: str, languages: list[str]) -> bool:
     """Whether the start of `text` is in one of `languages`."""
-    identifier = _identifier()
     for language in languages:
-        if language not in identifier.labels:
-            raise ZooError(f"'keep_languages' cannot tell '{language}'. {suggestion(language, identifier.labels)}")
-    return identifier.classify(text[:LANGUAGE_SAMPLE_CHARACTERS])[0] in languages
+        require_known_language(language)
+    return _identifier(False).classify(text[:LANGUAGE_SAMPLE_CHARACTERS])[0] in languages
+
+
+def likeliest_language(text: str) -> tuple[str, float]:
+    """A language's code and its probability."""
+    language, probability = _identifier(True).classify(text[:LANGUAGE_SAMPLE_CHARACTERS])
+    return language, float(probability)
+
+
+def require_known_language(language: str) -> None:
+    if language not in (known := _identifier(False).labels):
+        raise ZooError(f"The language filter cannot tell '{language}'. {suggestion(language, known)}")
 
 
 @cache
-def _identifier() -> Any:
+def _identifier(probabilities: bool) -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    return LanguageIdentifier.from_model_file(MODEL_FILE)
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=probabilities)

@@ -1,7 +1,9 @@
 """A fetched source as documents of clean paragraphs, or as records. Readers are by format."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from zoo.data import cleaning, wikipedia
@@ -27,9 +29,13 @@ def read_records(fetched: Fetched) -> Iterator[list[str]]:
 
 
 def open_table(path: Path, source: Source, names: Iterable[str]) -> Table:
-    return read_table(
+    """The file's rows that pass the source's `where`."""
+    table = read_table(
         path, file_format=source.format, encoding=source.encoding, names=list(names), header=source.header
     )
+    tests = [(table.column(name), pattern) for name, pattern in (source.where or {}).items()]
+    rows = (row for row in table.rows if all(re.search(pattern, table.text(*row, index)) for index, pattern in tests))
+    return replace(table, rows=rows)
 
 
 def _documents(fetched: Fetched) -> Iterator[Iterable[str]]:

@@ -4,11 +4,13 @@ import os
 import shutil
 import subprocess
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from natsort import natsorted
 
+from zoo.data.archives import unpack
 from zoo.data.source import Source
 from zoo.errors import ZooError
 from zoo.files import cache_folder, cached, file_digest, value_digest
@@ -53,6 +55,8 @@ def fetch(source: Source) -> Fetched:
             f"The data {place} has changed: its SHA-256 is {digest}, not {source.sha256}. "
             "Restore the original, or put the new digest in the recipe if the change is meant."
         )
+    if source.member is not None:
+        files = _matching(cached("members", [digest, source.member], partial(unpack, files, source.member)), "**/*")
     return Fetched(source.model_copy(update={"sha256": digest}), files)
 
 

@@ -1,5 +1,6 @@
 """Labelled rows: which columns hold the labels, and what their cells mean."""
 
+import heapq
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo.data import cleaning
+from zoo.data.corpus import fingerprint
 from zoo.data.documents import open_table
 from zoo.data.fetch import Fetched
+from zoo.data.opening import read_lines
 from zoo.data.source import Source
 from zoo.data.tables import Table
 from zoo.errors import ZooError
@@ -39,6 +42,7 @@ class Example(NamedTuple):
     labels: tuple[str, ...]
     listed: bool
     place: str
+    groups: tuple[str, ...] = ()
 
 
 def label_key(label: str) -> str:
@@ -88,19 +92,61 @@ def _guess_labels(table: Table, text: int) -> list[int]:
 
 
 def read_examples(fetched: Fetched) -> Iterator[Example]:
+    """A source's rows in order. With `labels = []` they have none."""
     source = fetched.source
-    for path in fetched.files:
-        text_name, label_names = find_columns(path, source)
-        if not label_names:
-            raise ZooError(f"{path} has no column of labels. Name it with --label-column, or a source's 'labels' key.")
-        table = open_table(path, source, [text_name, *label_names])
-        texts = [table.column(name) for name in source.columns or [text_name]]
-        indexes = [table.column(name) for name in label_names]
-        for number, cells in table.rows:
-            lines = (line for index in texts for line in table.text(number, cells, index).splitlines())
-            labels, listed = _labels(table, number, cells, indexes)
-            text = even_text(" ".join(cleaning.paragraphs(lines, source)))
-            yield Example(text, labels, listed, f"{path.name}, row {number}")
+    examples = (
+        _joined_examples(fetched)
+        if source.label_file
+        else (example for path in fetched.files for example in _file_examples(path, source, source.labels != []))
+    )
+    names = {label_key(typed): name for typed, name in (source.label_map or {}).items()}
+    renamed = (_renamed(example, names) for example in examples) if names else examples
+    if source.sample is None:
+        return renamed
+    # The choice goes by a hash of the text, so it is the same everywhere, and a larger sample holds a smaller one.
+    chosen = heapq.nsmallest(source.sample, enumerate(renamed), key=lambda row: fingerprint(row[1].text))
+    return (example for _, example in sorted(chosen))
+
+
+def _file_examples(path: Path, source: Source, labelled: bool) -> Iterator[Example]:
+    text_name, label_names = find_columns(path, source, labelled)
+    if labelled and not label_names:
+        raise ZooError(f"{path} has no column of labels. Name it with --label-column, or a source's 'labels' key.")
+    table = open_table(path, source, [] if source.format == "text" else [text_name, *label_names])
+    texts = [table.column(name) for name in source.columns or [text_name]]
+    indexes, groups = ([table.column(name) for name in names] for names in (label_names, source.groups or []))
+    for number, cells in table.rows:
+        lines = (line for index in texts for line in table.text(number, cells, index).splitlines())
+        labels, listed = _labels(table, number, cells, indexes) if labelled else ((), False)
+        text = even_text(" ".join(cleaning.paragraphs(lines, source)))
+        values = tuple(table.text(number, cells, index).strip() for index in groups)
+        yield Example(text, labels, listed, f"{path.name}, row {number}", values)
+
+
+def _joined_examples(fetched: Fetched) -> Iterator[Example]:
+    """Texts from one file, and from `label_file` their labels: one on each line, after any id and a comma or tab."""
+    source = fetched.source
+    labels = [path for path in fetched.files if path.name == source.label_file]
+    texts = [path for path in fetched.files if path not in labels]
+    if len(labels) != 1 or len(texts) != 1:
+        raise ZooError(f"With 'label_file', 'files' must match {source.label_file} and one file of texts.")
+    examples = list(_file_examples(texts[0], source, labelled=False))
+    lines = [re.split("[,\t]", line.strip()) for line in read_lines(labels[0], source.encoding) if line.strip()]
+    if len(lines) != len(examples):
+        raise ZooError(f"{labels[0]} has {len(lines)} labels for the {len(examples)} texts of {texts[0]}.")
+    if any(len(cells) > 1 for cells in lines):
+        table = open_table(texts[0], source, source.columns or ())
+        for (number, cells), line in zip(table.rows, lines, strict=True):
+            if table.text(number, cells, 0).strip() != line[0]:
+                raise ZooError(f"{texts[0]}, row {number}: its id is not '{line[0]}'. Give both files the same order.")
+    return (example._replace(labels=(line[-1].strip(),)) for example, line in zip(examples, lines, strict=True))
+
+
+def _renamed(example: Example, names: dict[str, str]) -> Example:
+    for label in example.labels:
+        if label_key(label) not in names:
+            raise ZooError(f"{example.place}: the source's 'label_map' does not have the label '{label}'.")
+    return example._replace(labels=tuple(names[label_key(label)] for label in example.labels))
 
 
 def _labels(table: Table, number: int, cells: list[Any], indexes: list[int]) -> tuple[tuple[str, ...], bool]:

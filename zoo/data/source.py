@@ -12,6 +12,7 @@ from zoo.files import last_name
 from zoo.settings import Commit, Digest, Repository, Settings
 
 Split = Literal["train", "validation", "test"]
+Format = Literal["text", "csv", "tsv", "xlsx", "json", "parquet", "wikiextractor", "mediawiki", "vectors"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 
 
@@ -41,17 +42,24 @@ class Source(Settings):
     hub: Repository | None = None
     revision: str | None = None
     files: str | None = None
+    member: str | None = None
     sha256: Digest | None = None
 
     title: str | None = None
     makers: str = "not stated"
     license: str = "not stated"
 
-    format: Literal["text", "csv", "tsv", "xlsx", "json", "parquet", "wikiextractor", "mediawiki"] | None = None
+    format: Format | None = None
     encoding: str | None = None
     header: list[str] | None = None
     columns: list[str] | None = None
     labels: list[str] | None = None
+    label_file: str | None = None
+    label_map: dict[str, str] | None = None
+    groups: list[str] | None = None
+    where: dict[str, Pattern] | None = None
+    sample: Annotated[int, Field(gt=0)] | None = None
+    parallel: Annotated[list[str], Field(min_length=2, max_length=2)] | None = None
     document: Literal["paragraph", "file", "folder"] | None = None
     max_documents: Annotated[int, Field(gt=0)] | None = None
 
@@ -107,7 +115,8 @@ class Source(Settings):
         """The settings that decide which text comes out, for cache keys."""
         place = {"path", "url", "github", "commit", "hub", "revision", "files"}
         credit = {"title", "makers", "license"}
-        return self.model_dump(exclude=place | credit | {"labels", "weight", "validation_weight"})
+        use = {"labels", "label_file", "label_map", "groups", "weight", "validation_weight"}
+        return self.model_dump(exclude=place | credit | use, exclude_none=True)
 
 
 class SplitSettings(Settings):

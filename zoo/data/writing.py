@@ -1,8 +1,10 @@
 """Writing tables, so that text stays text when a spreadsheet opens them."""
 
+import codecs
 import csv
 import json
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -40,11 +42,21 @@ def write_table(path: Path, columns: Sequence[str], rows: Rows) -> None:
             with partial.open("w", encoding="utf-8", errors="backslashreplace") as stream:
                 write_json(stream, columns, rows, array=path.suffix.lower() == ".json")
         else:
-            # Without the byte-order mark, Excel misreads UTF-8.
-            with partial.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
+            with partial.open("w", encoding="utf-8", errors="replace", newline="") as stream:
                 writer = csv.writer(stream, delimiter="\t" if file_format == "tsv" else ",")
                 writer.writerow(map(_inert, columns))
                 writer.writerows(map(_inert, row) for row in rows)
+            _mark_unicode(partial)
+
+
+def _mark_unicode(path: Path) -> None:
+    """Excel misreads UTF-8 without a byte-order mark. ASCII gets none, since some programs take it for text."""
+    with path.open("rb") as stream:
+        if all(block.isascii() for block in iter(lambda: stream.read(2**20), b"")):
+            return
+    with staged(path) as marked, marked.open("wb") as target, path.open("rb") as stream:
+        target.write(codecs.BOM_UTF8)
+        shutil.copyfileobj(stream, target)
 
 
 def write_json(stream: TextIO, columns: Sequence[str], rows: Rows, array: bool = False) -> None:

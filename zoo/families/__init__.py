@@ -12,6 +12,7 @@ FAMILIES = {
     "language_model": "zoo.families.language_model",
     "word_vectors": "zoo.families.word_vectors",
     "classifier": "zoo.families.classifier",
+    "reorder": "zoo.families.reorder",
 }
 
 

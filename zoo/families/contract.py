@@ -11,6 +11,7 @@ from zoo.errors import ZooError
 from zoo.metrics.figures import Figure
 from zoo.recipe import Evaluation, Recipe
 from zoo.store.artifact import Artifact
+from zoo.store.manifest import ExternalFile
 from zoo.store.results import Table, Training
 
 if TYPE_CHECKING:
@@ -40,12 +41,13 @@ class Trained:
     """`learned` goes into the manifest. Each baseline and variant is built in turn and measured like the model."""
 
     parameters: int
-    training: Training
+    training: Training | None
     learned: dict[str, Any] = field(default_factory=dict)
     log: list[dict[str, float]] = field(default_factory=list)
     baselines: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     variants: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     tables: list[Table] = field(default_factory=list)
+    external: Mapping[str, ExternalFile] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class Family(ABC):
     task: str
     schema: type[Recipe]  # The family's Config.
     file_evaluation: str  # The kind of evaluation that `zoo evaluate` runs on a user's file.
+
+    def schema_of(self, values: Mapping[str, Any]) -> type[Recipe]:
+        """The Config for these settings, where a family has several."""
+        return self.schema
 
     def parents(self, config: Any) -> list[str]:
         """References to the models that the recipe builds on."""

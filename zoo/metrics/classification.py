@@ -1,11 +1,13 @@
 """Scores for classifiers. `truth` and `chosen` are Boolean arrays [texts, labels]."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
-from zoo.metrics.figures import SHARE_TOLERANCE, Figure, share, share_tolerance
+from zoo.metrics.figures import SHARE_TOLERANCE, Z_95, Figure, share, share_tolerance
 
 RESAMPLES = 500
 
@@ -37,6 +39,31 @@ def figures(truth: np.ndarray, chosen: np.ndarray, probabilities: np.ndarray, mu
     if truth.shape[1] == 2 and truth.any(axis=0).all():
         found["auc"] = Figure(float(roc_auc_score(truth[:, 1], probabilities[:, 1])), None, len(truth), SHARE_TOLERANCE)
     return found
+
+
+def detection_figures(truth: np.ndarray, chosen: np.ndarray, chances: np.ndarray) -> dict[str, Figure]:
+    """For one thing to find; each argument is [texts]. AUC needs texts with it and texts without."""
+    hits, flagged, wanted = int((truth & chosen).sum()), int(chosen.sum()), int(truth.sum())
+    counts = np.stack([truth & chosen, chosen, truth]).astype(np.float32)
+    found = {"auc": auc(truth, chances)} if 0 < wanted < len(truth) else {}
+    found["f1"] = _resampled(lambda weights: float(f1(*counts @ weights)), len(truth), share_tolerance(max(1, wanted)))
+    found["precision"], found["recall"] = share(hits, max(1, flagged)), share(hits, max(1, wanted))
+    return found
+
+
+def auc(truth: np.ndarray, chances: np.ndarray) -> Figure:
+    """The area under the ROC curve, with the interval of DeLong, DeLong and Clarke-Pearson (1988)."""
+    ranks = rankdata(chances)
+    # For each text, the share of the other class that it outscores.
+    above = [(ranks[side] - rankdata(chances[side])) / (~side).sum() for side in (truth, ~truth)]
+    value, radius = float(above[0].mean()), Z_95 * math.sqrt(sum(each.var() / len(each) for each in above))
+    return Figure(value, (max(0.0, value - radius), min(1.0, value + radius)), len(truth), SHARE_TOLERANCE)
+
+
+def calibration_error(truth: np.ndarray, chances: np.ndarray) -> float:
+    """The mean gap between stated and observed probability, over ten equal steps of the stated one."""
+    steps = np.minimum(chances * 10, 9).astype(int)
+    return float(np.abs(np.bincount(steps, chances - truth)).sum() / len(truth))
 
 
 def _resampled(score: Callable[[np.ndarray], float], count: int, tolerance: float) -> Figure:

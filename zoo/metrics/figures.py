@@ -1,6 +1,7 @@
 """A measured value with its 95% interval."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,14 @@ def ratio(numerators: np.ndarray, denominators: np.ndarray) -> Figure:
         )
         interval = value - radius, value + radius
     return Figure(value, interval, count, RELATIVE_TOLERANCE * abs(value))
+
+
+def mean_of(figures: Sequence[Figure]) -> Figure:
+    """The mean of figures that were measured on separate items."""
+    value = float(np.mean([figure.value for figure in figures]))
+    radius = math.hypot(*(high - low for low, high in (each.interval or (0, 0) for each in figures))) / 2 / len(figures)
+    items, tolerance = sum(figure.items for figure in figures), max(figure.tolerance for figure in figures)
+    return Figure(value, (value - radius, value + radius), items, tolerance)
 
 
 def exponential(figure: Figure) -> Figure:

@@ -1,10 +1,16 @@
 """Choosing a device and its precision."""
 
 import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 
 from zoo.errors import ZooError
+
+_PRECISION_LOCK = threading.Lock()
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -28,6 +34,22 @@ def has_fast_bfloat16(device: torch.device) -> bool:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+@contextmanager
+def exact_recurrence(inputs: torch.Tensor) -> Iterator[None]:
+    """cuDNN rounds float32 to TF32 by default, and an answer would then depend on its batch and its device."""
+    if not inputs.is_cuda or inputs.dtype != torch.float32 or torch.is_grad_enabled():
+        yield
+        return
+    # The setting belongs to the whole process, so it is put back as it was found.
+    with _PRECISION_LOCK:
+        setting: Any = torch.backends.cudnn.rnn
+        before, setting.fp32_precision = setting.fp32_precision, "ieee"
+        try:
+            yield
+        finally:
+            setting.fp32_precision = before
 
 
 def describe(device: torch.device) -> str:

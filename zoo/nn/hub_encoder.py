@@ -1,6 +1,8 @@
 """A pretrained text encoder from the Hub, at a fixed commit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,14 +24,33 @@ FILES = (
 BATCH, MAX_TOKENS = 256, 128
 
 
+@contextmanager
+def quiet_transformers() -> Iterator[Any]:
+    """The transformers package, without its progress bars and its notes on weights that are left unused."""
+    transformers = import_extra("transformers", "encoders")
+    logging = transformers.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield transformers
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
 class HubEncoder:
     def __init__(self, repository: str, commit: str, device: str | None) -> None:
-        transformers = import_extra("transformers", "encoders")
+        import_extra("transformers", "encoders")
         self.device = choose_device(device)
         folder = fetch_files(repository, commit, FILES, "model")[1][0].parent
         try:
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            self.network = transformers.AutoModel.from_pretrained(folder, trust_remote_code=False, use_safetensors=True)
+            with quiet_transformers() as transformers:
+                self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+                self.network = transformers.AutoModel.from_pretrained(
+                    folder, trust_remote_code=False, use_safetensors=True
+                )
         except (OSError, ValueError) as error:
             raise ZooError(
                 f"{repository} is not an encoder with safetensors weights that transformers knows: {error}"

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from zoo.nn.devices import exact_recurrence
+
 LayerState = tuple[Tensor, Tensor]
 # Below this many steps, the fused CPU kernel spends longer rearranging its weights than using them.
 FUSED_MIN_STEPS = 4
@@ -26,17 +28,18 @@ def run_lstm(inputs: Tensor, state: LayerState, weights: list[Tensor]) -> tuple[
         flat = torch.cat([weight.flatten() for weight in weights]).to(inputs.dtype)
         parts = flat.split([weight.numel() for weight in weights])
         weights = [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
-    outputs, hidden, cell = torch.lstm(
-        inputs,
-        (hidden[None], cell[None]),
-        [weight.to(inputs.dtype) for weight in weights],
-        has_biases=True,
-        num_layers=1,
-        dropout=0.0,
-        train=torch.is_grad_enabled(),
-        bidirectional=False,
-        batch_first=False,
-    )
+    with exact_recurrence(inputs):
+        outputs, hidden, cell = torch.lstm(
+            inputs,
+            (hidden[None], cell[None]),
+            [weight.to(inputs.dtype) for weight in weights],
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=torch.is_grad_enabled(),
+            bidirectional=False,
+            batch_first=False,
+        )
     return outputs, (hidden[0], cell[0])
 
 

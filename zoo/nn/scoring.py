@@ -11,8 +11,9 @@ from zoo.data.tokenizers import END
 from zoo.nn.batches import windows
 from zoo.nn.next_token import Network
 
-LOGITS_AT_ONCE = 2**22
+CPU_LOGITS, GPU_LOGITS = 2**22, 2**26
 STREAM_WINDOW = 256
+MAX_STREAM_ROWS, MIN_ROW_TOKENS = 32, 5000
 
 
 class Scores(NamedTuple):
@@ -54,8 +55,22 @@ def score_stream(network: Network, stream: np.ndarray) -> Scores:
     return Scores(chosen, np.diff(starts, append=len(stream)), first)
 
 
+@torch.no_grad()
+def stream_loss(network: Network, stream: np.ndarray) -> float:
+    """About `score_stream`'s loss, many times sooner: a long stream is read as several, side by side."""
+    rows = min(MAX_STREAM_ROWS, len(stream) // MIN_ROW_TOKENS + 1)
+    length = len(stream) // rows
+    positions = np.arange(length + 1)[:, None] + length * np.arange(rows)
+    ids = torch.from_numpy(np.append(stream, END).astype(np.int64)[positions]).to(network.output_bias.device)
+    total, state = 0.0, None
+    for window, targets in zip(ids[:-1].split(STREAM_WINDOW), ids[1:].split(STREAM_WINDOW), strict=True):
+        states, _, state = network.encoder(window, state)
+        total -= _predict(network, states.flatten(0, 1), targets.flatten())[0].sum()
+    return total / (length * rows)
+
+
 def _predict(network: Network, states: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    rows = max(1, LOGITS_AT_ONCE // len(network.output_bias))
+    rows = max(1, (GPU_LOGITS if states.is_cuda else CPU_LOGITS) // len(network.output_bias))
     chosen, first = [], []
     for block, wanted in zip(states.split(rows), targets.split(rows), strict=True):
         log_probabilities = network.logits(block).log_softmax(dim=1)

@@ -14,6 +14,7 @@ HUB_TASKS = {
     "language-model": "text-generation",
     "word-vectors": "feature-extraction",
     "classifier": "text-classification",
+    "reorder": "other",
 }
 
 
@@ -45,10 +46,13 @@ def render(artifact: Artifact, reference: str | None = None, curve: str = CURVE)
 
 def credits(manifest: Manifest) -> list[dict[str, str]]:
     """Everything that the model learned from, through its parents too."""
-    own = [_credit(source) for source in manifest.settings["data"].values()]
+    own = [_credit(source) for source in manifest.settings["data"].values() if source.get("split") != "test"]
     inherited = [credit for parent in manifest.parents for credit in parent.data]
-    every = own + inherited + manifest.learned.get("credits", [])
-    return list({tuple(credit.values()): credit for credit in every}.values())
+    return _distinct(own + inherited + manifest.learned.get("credits", []))
+
+
+def _distinct(credits: Iterable[dict[str, str]]) -> list[dict[str, str]]:
+    return list({tuple(credit.values()): credit for credit in credits}.values())
 
 
 def number(value: float) -> str:
@@ -163,7 +167,9 @@ def _studies(results: Results, curve: str | None) -> list[str]:
 
 
 def _data(manifest: Manifest, results: Results) -> list[str]:
-    tests = [_credit(evaluation.data.model_dump()) for evaluation in results.evaluations.values() if evaluation.data]
+    sources = [source for source in manifest.settings["data"].values() if source.get("split") == "test"]
+    sources += [evaluation.data.model_dump() for evaluation in results.evaluations.values() if evaluation.data]
+    tests = _distinct(map(_credit, sources))
     rows = [
         [use, *credit.values()] for use, group in (("training", credits(manifest)), ("test", tests)) for credit in group
     ]

@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from datetime import timedelta
@@ -16,6 +17,7 @@ from zoo.errors import ZooError
 from zoo.files import write_text
 from zoo.nn.devices import describe, has_fast_bfloat16
 from zoo.progress import report
+from zoo.store.results import Training
 from zoo.training import checkpoints
 from zoo.training.optimizers import Optimizer
 from zoo.training.task import Loss, Task
@@ -35,6 +37,25 @@ class History:
 
     def validation_losses(self) -> list[float]:
         return [entry["validation_loss"] for entry in self.log if "validation_loss" in entry]
+
+
+def summary(histories: Sequence[History]) -> Training:
+    """The work of one or more stages, for a card."""
+    return Training(
+        seconds=sum(history.seconds for history in histories),
+        hardware=histories[-1].hardware,
+        steps=sum(history.step for history in histories),
+        tokens=sum(history.tokens for history in histories),
+    )
+
+
+def joined_log(histories: Sequence[History]) -> list[dict[str, float]]:
+    """The stages' logs as one, with the steps running on."""
+    log, start = [], 0
+    for history in histories:
+        log += [entry | {"step": entry["step"] + start} for entry in history.log]
+        start += history.step
+    return log
 
 
 class Stepper:
@@ -75,7 +96,7 @@ def fit(task: Task, folder: Path, seed: int) -> History:
 
     if saved := processes.first(checkpoints.load(folder / CHECKPOINT) if processes.writes else None):
         history, best = History(**saved["history"]), saved["best"]
-        network.load_state_dict(saved["network"])
+        network.load_state_dict(saved["network"], strict=False)
         optimizer.load_state_dict(saved["optimizer"])
         # With another number of processes the rows are dealt anew, and each starts from a fresh state.
         if len(saved["processes"]) == processes.count:
@@ -87,7 +108,7 @@ def fit(task: Task, folder: Path, seed: int) -> History:
     tokens, clock = 0, time.perf_counter()
     network.train()
     while history.step < total:
-        rate_share = optimizer.schedule(history.step / total)
+        rate_share = optimizer.schedule(history.step, total)
         loss, read = stepper.step(history.step, rate_share)
         losses.append(loss)
         tokens += read
@@ -108,7 +129,7 @@ def fit(task: Task, folder: Path, seed: int) -> History:
             "learning_rate": rate_share * settings.learning_rate,
             "tokens_per_second": speed,
         }
-        weights_finite = not saves or all(parameter.isfinite().all() for parameter in network.parameters())
+        weights_finite = not saves or all(parameter.isfinite().all() for parameter in _changing(network).values())
         _require_finite(entry["loss"] if weights_finite else math.nan, history.step, folder)
         history.tokens += sum(counts)
         history.log.append(entry)
@@ -122,7 +143,7 @@ def fit(task: Task, folder: Path, seed: int) -> History:
                 figures = processes.first(task.validate())
             _require_finite(figures["loss"], history.step, folder)
             if figures["loss"] < min(history.validation_losses(), default=math.inf):
-                best = {name: tensor.to("cpu", copy=True) for name, tensor in network.state_dict().items()}
+                best = {name: tensor.to("cpu", copy=True) for name, tensor in _changing(network).items()}
             network.train()
             optimizer.swap_average()
             entry |= {f"validation_{name}": value for name, value in figures.items()}
@@ -135,15 +156,21 @@ def fit(task: Task, folder: Path, seed: int) -> History:
         if saves:
             own = processes.gather({"random": checkpoints.random_state(processes.device), "carried": task.carried()})
             if processes.writes:
-                state = {"network": network.state_dict(), "optimizer": optimizer.state_dict(), "processes": own}
+                state = {"network": _changing(network), "optimizer": optimizer.state_dict(), "processes": own}
                 checkpoints.save(folder / CHECKPOINT, state | {"history": asdict(history), "best": best})
         if processes.writes:
             write_text(folder / LOG, "".join(json.dumps(entry) + "\n" for entry in history.log))
         losses, tokens, clock = [], 0, time.perf_counter()
 
-    network.load_state_dict(best)
+    network.load_state_dict(best, strict=False)
     network.eval()
     return history
+
+
+def _changing(network: nn.Module) -> dict[str, Tensor]:
+    """The state without frozen weights, which can be a hundred times the rest."""
+    frozen = {name for name, weight in network.named_parameters(remove_duplicate=False) if not weight.requires_grad}
+    return {name: tensor for name, tensor in network.state_dict().items() if name not in frozen}
 
 
 def _require_finite(loss: float, step: int, folder: Path) -> None:

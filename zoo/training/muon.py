@@ -25,33 +25,41 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for matrix in group["params"]:
-                state = self.state[matrix]
-                if not state:
-                    state["average"] = torch.zeros_like(matrix)
-                direction = matrix.grad.lerp(state["average"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
-                matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(orthogonalize(direction), alpha=group["lr"] * UPDATE_SIZE * max(matrix.shape) ** 0.5)
+            # Matrices of one shape go together, since on a GPU each call costs more than its arithmetic.
+            for shape in dict.fromkeys(matrix.shape for matrix in group["params"]):
+                matrices = [matrix for matrix in group["params"] if matrix.shape == shape]
+                for matrix in matrices:
+                    if not self.state[matrix]:
+                        self.state[matrix]["average"] = torch.zeros_like(matrix)
+                averages = [self.state[matrix]["average"] for matrix in matrices]
+                gradients = [matrix.grad for matrix in matrices]
+                torch._foreach_lerp_(averages, gradients, 1 - MOMENTUM)
+                directions = orthogonalize(torch.stack(gradients).lerp_(torch.stack(averages), MOMENTUM))
+                updates = directions.to(matrices[0].dtype).contiguous().unbind()
+                torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_sub_(matrices, updates, alpha=group["lr"] * UPDATE_SIZE * max(shape) ** 0.5)
 
 
-def orthogonalize(matrix: Tensor) -> Tensor:
-    """A matrix with the same singular vectors, and singular values near 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalize(matrix.T).T
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """For a stack of matrices, those with the same singular vectors, and singular values near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalize(matrices.mT).mT
     first, third, fifth = POLYNOMIAL
-    matrix = matrix / matrix.norm().clamp_min(1e-7)
-    if has_fast_bfloat16(matrix.device):
-        matrix = matrix.bfloat16()
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-7)
+    if has_fast_bfloat16(matrices.device):
+        matrices = matrices.bfloat16()
         for _ in range(ITERATIONS):
-            gram = matrix @ matrix.T
-            matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=third, alpha=fifth), matrix, beta=first)
-        return matrix
+            gram = matrices @ matrices.mT
+            matrices = torch.baddbmm(
+                matrices, torch.baddbmm(gram, gram, gram, beta=third, alpha=fifth), matrices, beta=first
+            )
+        return matrices
     # float32 is exact enough to iterate on the small Gram matrix, and to multiply the wide one only once.
-    gram, factors = matrix @ matrix.T, []
+    gram, factors = matrices @ matrices.mT, []
     for remaining in reversed(range(ITERATIONS)):
-        factor = torch.addmm(gram, gram, gram, beta=third, alpha=fifth)
-        factor.diagonal().add_(first)
+        factor = torch.baddbmm(gram, gram, gram, beta=third, alpha=fifth)
+        factor.diagonal(dim1=1, dim2=2).add_(first)
         factors.append(factor)
         if remaining:
             gram = factor @ gram @ factor
-    return reduce(lambda product, factor: factor @ product, factors) @ matrix
+    return reduce(lambda product, factor: factor @ product, factors) @ matrices

@@ -12,7 +12,7 @@ from zoo.data.tokenizers import END
 from zoo.data.tokens import Tokens
 from zoo.nn.awd_lstm import State
 from zoo.nn.next_token import Network
-from zoo.nn.scoring import score, score_stream
+from zoo.nn.scoring import score, stream_loss
 from zoo.training.optimizers import Group
 from zoo.training.processes import Processes
 from zoo.training.settings import LanguageTraining
@@ -72,7 +72,7 @@ class NextToken(Task):
 
     def validate(self) -> dict[str, float]:
         if self._continuous:
-            return {"loss": score_stream(self.network, self._validation.ids).loss}
+            return {"loss": stream_loss(self.network, self._validation.ids)}
         losses, weights = {}, []
         for name, part in self._validation.parts.items():
             if part:

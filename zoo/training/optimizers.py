@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.training.muon import Muon
-from zoo.training.settings import TrainingSettings
+from zoo.training.settings import Cycles, TrainingSettings
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,12 @@ class Group:
     matrices: bool = False
 
 
-def cycle(settings: TrainingSettings, progress: float) -> float:
-    """Height in the cycle, from 0 up to 1 and back, when `progress` of the run is done."""
+def cycle(settings: TrainingSettings, step: int, total: int) -> float:
+    """Height in the cycle, from 0 up to 1 and back, when `step` steps are done."""
+    if settings.schedule == "cyclic":
+        cycles = settings.cycles or Cycles()
+        return (1 - abs(step / cycles.half % 2 - 1)) * cycles.decay**step
+    progress = step / total
     if progress < settings.warmup:
         return progress / settings.warmup
     peak_end = settings.warmup + settings.hold
@@ -58,10 +62,10 @@ class Optimizer:
         self._average: list[Tensor] = []
         self._averaged_steps = 0
 
-    def schedule(self, progress: float) -> float:
+    def schedule(self, step: int, total: int) -> float:
         """Set the momentum for this point of the run, and return the share of the peak rate to use."""
         settings = self._settings
-        height = cycle(settings, progress)
+        height = cycle(settings, step, total)
         if settings.peak_momentum is not None:
             momentum = settings.momentum + height * (settings.peak_momentum - settings.momentum)
             for group in self._parts[0].param_groups:

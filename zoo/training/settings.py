@@ -9,6 +9,13 @@ from zoo.settings import Settings, Share
 Positive = Annotated[int, Field(gt=0)]
 
 
+class Cycles(Settings):
+    """The cyclic schedule (Smith 2017): up for `half` steps and down again, each step `decay` times lower."""
+
+    half: Positive = 400
+    decay: Annotated[float, Field(gt=0, le=1)] = 0.99994
+
+
 class TrainingSettings(Settings):
     epochs: Positive = 10
     batch_size: Positive = 64
@@ -24,7 +31,8 @@ class TrainingSettings(Settings):
     peak_momentum: Share | None = None
     patience: Positive = 5
 
-    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    schedule: Literal["linear", "cosine", "constant", "cyclic"] = "linear"
+    cycles: Cycles | None = None
     warmup: Share = 0.03
     hold: Share = 0.0
     rate_floor: Annotated[float, Field(ge=0, le=1)] = 0.01

@@ -21,7 +21,8 @@ class Examiner:
 
     def __init__(self, config: Recipe, evaluations: Mapping[str, Evaluation], get: Fetch = fetch) -> None:
         self._config, self.evaluations = config, evaluations
-        self.data = {name: get(evaluation.data) for name, evaluation in evaluations.items() if evaluation.data}
+        sources = {name: each.data or config.data.get(each.source or "") for name, each in evaluations.items()}
+        self.data = {name: get(source) for name, source in sources.items() if source}
         self.own_data = cache(lambda: {name: get(source) for name, source in config.data.items()})
 
     def check(self) -> None:

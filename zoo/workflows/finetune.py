@@ -1,4 +1,4 @@
-"""The recipe that fine-tunes a language model on a user's file."""
+"""The recipe that fine-tunes a model on a user's file."""
 
 import re
 from collections.abc import Mapping
@@ -6,17 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from zoo.data.labels import find_columns
+from zoo.errors import ZooError
 from zoo.files import last_name
 from zoo.progress import report
 from zoo.recipe import Recipe
 from zoo.store import catalogue
 from zoo.workflows.evaluate import file_source
-from zoo.workflows.load import Reference, info
+from zoo.workflows.load import Reference, info, resolve
 from zoo.workflows.recipes import build_recipe
 
 ADAPTING: dict[str, dict[str, Any]] = {
     "split": {"validation": 0.05, "test": 0.05},
     "training": {"epochs": 4, "batch_size": 16, "window": 32, "learning_rate": 0.002, "warmup": 0.1},
+}
+
+TUNING: dict[object, dict[str, Any]] = {
+    "recurrent": {"epochs": 8, "batch_size": 32, "learning_rate": 0.002, "adapter_width": 256, "embedding_rate": 2.0},
+    "encoder": {"epochs": 4, "batch_size": 16},
 }
 
 
@@ -48,8 +54,13 @@ def finetune_recipe(
         "data": {"rows": source(file)},
         "evaluations": {"test": {"title": "Test file", "data": source(test)} if test else {"title": "Held-out rows"}},
     }
+    example = 'print(model.labels)\nprint(model.predict("Your text"))'
     if label_columns:
         report(f"Text from the column '{text_column}', labels from {', '.join(map(repr, label_columns))}")
+    if parent.task == "classifier":
+        values |= _from_classifier(reference, file, bool(label_columns))
+        summary = f"A text classifier, fine-tuned from {parent.name}."
+    elif label_columns:
         values |= {"family": "classifier", "split": {}}
         # Vectors under other terms would make the classifier's licence wrong.
         for entry in catalogue.newest().values():
@@ -57,7 +68,6 @@ def finetune_recipe(
             if (found.task, found.languages, found.license) == ("word-vectors", parent.languages, parent.license):
                 values["vectors"] = {"parent": f"{found.name}@{found.version}"}
         summary = f"A text classifier, fine-tuned from {parent.name} with ULMFiT and blended with a linear model."
-        example = 'print(model.labels)\nprint(model.predict("Your text"))'
     else:
         report("No labels, so the language model alone is adapted. For a classifier, name them with --label-column.")
         values |= {"family": "language_model", **{name: dict(section) for name, section in ADAPTING.items()}}
@@ -69,3 +79,16 @@ def finetune_recipe(
     limits = ["The figures hold for text like its own data, and the weights can reveal parts of that data."]
     values["card"] = {"summary": summary, "example": example, "limits": limits}
     return build_recipe(values, overrides, "The fine-tuning settings")
+
+
+def _from_classifier(reference: Reference, file: Path, has_labels: bool) -> dict[str, Any]:
+    manifest = resolve(reference).manifest
+    if (architecture := manifest.settings.get("architecture")) not in TUNING:
+        raise ZooError(
+            f"{manifest.name} cannot be fine-tuned further. "
+            "Start from a language model, toxicity-en or toxicity-multilingual."
+        )
+    if not has_labels:
+        raise ZooError(f"Fine-tuning a classifier needs labels. Name their column of {file} with --label-column.")
+    values = {"family": "classifier", "architecture": architecture, "split": {}, "training": dict(TUNING[architecture])}
+    return values | {key: manifest.settings[key] for key in ("encoder", "storage") if key in manifest.settings}

@@ -74,7 +74,8 @@ def resolve(reference: Reference) -> Artifact:
 
 def config_of(artifact: Artifact) -> Recipe:
     manifest = artifact.manifest
-    return parse(family(manifest.family).schema, manifest.settings, f"The settings in {artifact.folder / MANIFEST}")
+    schema = family(manifest.family).schema_of(manifest.settings)
+    return parse(schema, manifest.settings, f"The settings in {artifact.folder / MANIFEST}")
 
 
 def open_model(artifact: Artifact, device: str | None = None, **options: Any) -> Loaded:

@@ -9,12 +9,12 @@ from zoo.data.opening import read_lines
 from zoo.errors import ZooError, suggestion
 from zoo.families import family
 from zoo.recipe import Recipe
-from zoo.settings import parse
+from zoo.settings import merged, parse
 
 FOLDER = Path(__file__).parent.parent / "recipes"
 PLACES = {"path", "url", "github", "hub"}
 # Keys that belong to one place, and say nothing true about another.
-PLACE_KEYS = PLACES | {"commit", "revision", "files", "sha256", "title", "makers", "license"}
+PLACE_KEYS = PLACES | {"commit", "revision", "files", "member", "sha256", "title", "makers", "license"}
 
 
 def recipe_names() -> list[str]:
@@ -43,13 +43,22 @@ def recipe_path(recipe: str | Path) -> Path:
 
 def read_recipe(recipe: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Relative paths in the file start at its folder; those in `overrides`, at the working folder."""
-    path = recipe_path(recipe)
+    return build_recipe(_read_values(recipe_path(recipe), ()), overrides or {}, f"The recipe {recipe}")
+
+
+def _read_values(path: Path, readers: tuple[Path, ...]) -> dict[str, Any]:
+    """The file's keys, laid over those of the recipe that it is `based_on`."""
+    if path.resolve() in readers:
+        raise ZooError(f"The recipe {path} is based on itself.")
     try:
         values = tomllib.loads("".join(read_lines(path, None)))
     except tomllib.TOMLDecodeError as error:
         raise ZooError(f"{path} is not valid TOML: {error}") from error
     _anchor_paths(values, path.parent)
-    return build_recipe(values, overrides or {}, f"The recipe {recipe}")
+    if (base := values.pop("based_on", None)) is None:
+        return values
+    base_path = recipe_path(base if base in recipe_names() else path.parent / str(base))
+    return merged(_read_values(base_path, (*readers, path.resolve())), values)
 
 
 def build_recipe(values: dict[str, Any], overrides: Mapping[str, Any], origin: str) -> Recipe:
@@ -60,7 +69,7 @@ def build_recipe(values: dict[str, Any], overrides: Mapping[str, Any], origin: s
         raise ZooError(f"{origin}: the key 'family' is missing.")
     if "language" not in values:
         raise ZooError(f"{origin}: the key 'language' is missing. Give its code, as in --set language=sw.")
-    return parse(family(values["family"]).schema, _fill(values, str(values["language"])), origin)
+    return parse(family(values["family"]).schema_of(values), _fill(values, str(values["language"])), origin)
 
 
 def _assign(values: dict[str, Any], key: str, value: Any) -> None:

@@ -16,7 +16,7 @@ from zoo.families.contract import Family, check_options
 from zoo.texts import chunks
 from zoo.workflows.load import Reference, open_model, resolve
 
-ROWS_AT_ONCE = 256
+ROWS_AT_ONCE = 1024
 
 
 class Answer(NamedTuple):
@@ -32,8 +32,13 @@ class Run(NamedTuple):
     columns: list[str]
     answers: Iterator[Answer]
 
-    def rows(self) -> Iterator[list[Any]]:
-        return ([*answer.cells, *answer.result.values()] for answer in self.answers)
+    def table(self, keep: Sequence[str] | None) -> tuple[list[str], Iterator[list[Any]]]:
+        """The columns and rows to write: all, or those in `keep`."""
+        rows = ([*answer.cells, *answer.result.values()] for answer in self.answers)
+        if not keep:
+            return self.columns, rows
+        indexes = list(map(Table(Path("The output"), self.columns, iter(())).column, keep))
+        return [self.columns[index] for index in indexes], ([row[index] for index in indexes] for row in rows)
 
 
 @contextmanager

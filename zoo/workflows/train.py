@@ -113,6 +113,7 @@ def _seal(config: Recipe, settings: dict[str, Any], job: Job, trained: Trained, 
         learned=trained.learned,
         parents=[_parent(parent.artifact) for parent in job.parents.values()],
         files={path.name: describe_file(path) for path in sorted(job.output.iterdir())},
+        external=dict(trained.external),
     )
     for name in manifest.files:
         (job.output / name).replace(out / name)

@@ -49,7 +49,9 @@ def verify(reference: Reference, quick: bool, data: Path | None, device: str | N
         raise ZooError(f"{artifact.reference} records no metrics, so there is nothing to verify.")
     evaluations = {name: evaluation.model_dump() for name, evaluation in results.evaluations.items()}
     settings = artifact.manifest.settings | {"evaluations": evaluations}
-    config = parse(family(artifact.manifest.family).schema, settings, f"The results of {artifact.reference}")
+    config = parse(
+        family(artifact.manifest.family).schema_of(settings), settings, f"The results of {artifact.reference}"
+    )
     examiner = Examiner(config, config.evaluations, lambda source: _fetch(source, data))
     model = open_model(artifact, device).model
 

@@ -1,67 +1,68 @@
-"""Text classifiers: binary, multi-class or multi-label."""
+"""Text classifiers: binary, multi-class or multi-label, in several architectures."""
 
+import importlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from zoo.data.tokenizers import load_tokenizer, tokenizer_class
-from zoo.errors import ZooError
-from zoo.families.classifier.config import Config, Learned
-from zoo.families.classifier.linear import LINEAR_WEIGHTS, Linear
+from zoo.errors import ZooError, suggestion
+from zoo.families.classifier.config import ClassifierRecipe
+from zoo.families.classifier.contract import Architecture
 from zoo.families.classifier.model import Classifier
-from zoo.families.classifier.network import Network
-from zoo.families.contract import Family, Job, Loaded, Measured, Test, Trained, with_parent_network
-from zoo.nn.devices import choose_device
-from zoo.nn.saving import restore
-from zoo.settings import parse
+from zoo.families.contract import Family, Job, Loaded, Measured, Test, Trained
 from zoo.store.artifact import Artifact
-from zoo.store.weights import WEIGHTS, load_weights
 
 if TYPE_CHECKING:
     from zoo.training.processes import Processes
     from zoo.training.task import Task
 
+ARCHITECTURES = {
+    "ulmfit": "ulmfit.architecture",
+    "recurrent": "recurrent.architecture",
+    "encoder": "encoder.architecture",
+    "hub": "encoder.borrowed",
+}
+
+
+def architecture(name: object) -> Architecture:
+    name = "ulmfit" if name is None else name
+    if not isinstance(name, str) or name not in ARCHITECTURES:
+        raise ZooError(f"This release has no classifier architecture '{name}'. {suggestion(str(name), ARCHITECTURES)}")
+    found: Architecture = importlib.import_module(f"{__name__}.{ARCHITECTURES[name]}").ARCHITECTURE
+    return found
+
 
 class Classifiers(Family):
     task = "classifier"
-    schema = Config
+    schema = ClassifierRecipe
     file_evaluation = "labels"
 
-    def parents(self, config: Config) -> list[str]:
-        return super().parents(config) + ([config.vectors.parent] if config.vectors else [])
+    def schema_of(self, values: Mapping[str, Any]) -> type[ClassifierRecipe]:
+        return architecture(values.get("architecture")).schema
 
-    def inherit(self, config: Config, parents: Mapping[str, Loaded]) -> Any:
-        if config.vectors and (task := parents[config.vectors.parent].artifact.manifest.task) != "word-vectors":
-            raise ZooError(f"'vectors.parent' must be word vectors, and {config.vectors.parent} is a {task}.")
-        return with_parent_network(config, parents)
+    def parents(self, config: Any) -> list[str]:
+        return list(dict.fromkeys(super().parents(config) + architecture(config.architecture).parents(config)))
 
-    def check(self, config: Config, test: Test) -> None:
+    def inherit(self, config: Any, parents: Mapping[str, Loaded]) -> Any:
+        return architecture(config.architecture).inherit(config, parents)
+
+    def check(self, config: Any, test: Test) -> None:
         from zoo.families.classifier.evaluation import check
 
-        check(config, test)
+        check(config, architecture(config.architecture), test)
 
-    def train(self, config: Config, job: Job) -> Trained | None:
-        from zoo.families.classifier.training import train
+    def train(self, config: Any, job: Job) -> Trained | None:
+        return architecture(config.architecture).train(config, job)
 
-        return train(config, job)
+    def first_task(self, config: Any, job: Job, processes: "Processes") -> "Task":
+        return architecture(config.architecture).first_task(config, job, processes)
 
-    def first_task(self, config: Config, job: Job, processes: "Processes") -> "Task":
-        from zoo.families.classifier.training import Run
+    def load(self, config: Any, artifact: Artifact, device: str | None) -> Classifier:
+        return architecture(config.architecture).load(config, artifact, device)
 
-        return Run(config, job, processes).stage(config.model.layers + 1)
-
-    def load(self, config: Config, artifact: Artifact, device: str | None) -> Classifier:
-        learned = parse(Learned, artifact.manifest.learned, f"The manifest in {artifact.folder}")
-        tokenizer = load_tokenizer(artifact.path(tokenizer_class(config.tokenizer).FILE).parent, config.tokenizer)
-        weights, labels = load_weights(artifact.path(WEIGHTS)), len(learned.labels)
-        network = restore(lambda: Network(tokenizer.size, labels, config.model), weights, choose_device(device))
-        return Classifier(
-            network, Linear.restore(load_weights(artifact.path(LINEAR_WEIGHTS)), labels), tokenizer, learned
-        )
-
-    def evaluate(self, config: Config, model: Classifier, test: Test) -> Measured:
+    def evaluate(self, config: Any, model: Classifier, test: Test) -> Measured:
         from zoo.families.classifier.evaluation import evaluate
 
-        return evaluate(config, model, test)
+        return evaluate(config, architecture(config.architecture), model, test)
 
     def run(self, model: Classifier, texts: list[str]) -> Iterator[dict[str, Any]]:
         for text, (label, labels, scores) in zip(texts, model.predict(texts), strict=True):

@@ -1,17 +1,13 @@
-"""A classifier's recipe. The defaults are what `zoo finetune` uses."""
+"""What the recipe of every classifier has."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from zoo.data.source import SplitSettings
-from zoo.data.tokenizers import TokenizerSettings
-from zoo.nn.awd_lstm import Dropouts
-from zoo.nn.next_token import NetworkSettings
 from zoo.recipe import Evaluation, Recipe
-from zoo.settings import Name, Settings, Share
+from zoo.settings import Name
 from zoo.store.weights import Storage
-from zoo.training.settings import LanguageTraining, Positive, TrainingSettings
 
 
 class RowSplit(SplitSettings):
@@ -19,84 +15,16 @@ class RowSplit(SplitSettings):
     test: Annotated[float, Field(ge=0, lt=0.5)] = 0.15
 
 
-class ClassifierSettings(NetworkSettings):
-    dropout: Dropouts = Dropouts(embedding=0.05, input=0.25, weight=0.2, hidden=0.2, output=0.2)
-    head_width: Annotated[int, Field(gt=0, le=2**16)] = 128
-    head_dropout: Share = 0.2
-
-
-class Adapting(LanguageTraining):
-    """The language model's tuning on the target text."""
-
-    epochs: Positive = 2
-    batch_size: Positive = 32
-    window: Positive = 32
-    learning_rate: Annotated[float, Field(gt=0)] = 0.002
-    warmup: Share = 0.1
-
-
-class Tuning(TrainingSettings):
-    """The classifier's training. `epochs` are for the last stage; each stage before it takes one."""
-
-    epochs: Positive = 5
-    batch_size: Annotated[int, Field(ge=2)] = 32
-    learning_rate: Annotated[float, Field(gt=0)] = 0.005
-    clip: Annotated[float, Field(gt=0)] = 1.0
-    warmup: Share = 0.1
-    rate_floor: Annotated[float, Field(ge=0, le=1)] = 1 / 32
-    layer_decay: Annotated[float, Field(ge=1)] = 2.6
-    # A token's row learns only from the few texts that hold it, so the embedding needs a high rate, not the lowest.
-    embedding_rate: Annotated[float, Field(gt=0)] = 4.0
-    label_smoothing: Share = 0.1
-    max_tokens: Annotated[int, Field(ge=2)] = 512
-
-
-class Vectors(Settings):
-    """Word vectors for the linear model."""
-
-    parent: str
-
-
 class LabelEvaluation(Evaluation):
-    kind: Literal["labels"] = "labels"
+    """With the kind "groups", the headline is the mean AUC over the values of the source's first `groups` column."""
+
+    kind: Literal["labels", "groups"] = "labels"
 
 
-class Config(Recipe):
+class ClassifierRecipe(Recipe):
+    # Saved artifacts record their figures on this many rows, so it never changes for an architecture.
+    quick_rows: ClassVar[int] = 200
+
     split: RowSplit = RowSplit()
-    pretrained: bool = True
-    vectors: Vectors | Literal[False] = False
-    tokenizer: TokenizerSettings = TokenizerSettings()
-    model: ClassifierSettings = ClassifierSettings()
-    adapting: Adapting = Adapting()
-    training: Tuning = Tuning()
     storage: Storage = "float16"
     evaluations: dict[Name, LabelEvaluation] = {}  # type: ignore[assignment]
-
-    @model_validator(mode="after")
-    def _has_parent(self) -> Self:
-        if self.parent is None:
-            raise ValueError("a classifier needs a 'parent' language model")
-        return self
-
-
-class Blend(Settings):
-    """Logits are `network` times the network's, plus `linear` times the linear model's, plus `bias`."""
-
-    network: float
-    linear: float
-    bias: list[float]
-    thresholds: list[float]
-
-
-class Learned(Settings):
-    """What the manifest records of training. Multi-class models have no thresholds."""
-
-    labels: Annotated[list[str], Field(min_length=1)]
-    multi_label: bool
-    blend: Blend
-
-    @model_validator(mode="after")
-    def _one_for_each_label(self) -> Self:
-        if len(self.blend.bias) != len(self.labels) or len(self.blend.thresholds) not in (0, len(self.labels)):
-            raise ValueError("'blend' does not have a bias and a threshold for each label")
-        return self

@@ -1,69 +1,124 @@
-"""Measuring a classifier, with its per-label scores and confusion matrix."""
+"""Measuring a classifier on labelled rows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import precision_recall_fscore_support
 
-from zoo.data.labels import read_examples
+from zoo.data.labels import NO, YES, Example, find_columns, label_key, read_examples
 from zoo.errors import ZooError
-from zoo.families.classifier.config import Config
+from zoo.families.classifier import breakdowns
+from zoo.families.classifier.contract import Architecture
 from zoo.families.classifier.model import Classifier
-from zoo.families.classifier.rows import Rows, encode, read_dataset
+from zoo.families.classifier.rows import encode
 from zoo.families.contract import Measured, Test
-from zoo.metrics.classification import figures
+from zoo.metrics.classification import auc, detection_figures, figures
+from zoo.metrics.figures import Figure, mean_of
 from zoo.progress import report
-from zoo.store.results import Table
 
-QUICK_ROWS = 200
-
-
-def check(config: Config, test: Test) -> None:
-    dataset = read_dataset(test.own_data(), config.split)
-    _rows(config, test, dataset.labels, dataset.multi_label)
+CLEAN = "clean"
 
 
-def evaluate(config: Config, model: Classifier, test: Test) -> Measured:
-    texts, truth = _rows(config, test, model.labels, model.multi_label)
-    if test.quick:
-        # Taken from each label in turn, so that a sorted file's subset still has them all.
-        first_label = truth.argmax(axis=1)
-        turns = (np.cumsum(first_label[:, None] == np.arange(truth.shape[1]), axis=0))[
-            np.arange(len(texts)), first_label
-        ]
-        kept = np.argsort(turns, kind="stable")[:QUICK_ROWS]
-        texts, truth = [texts[row] for row in kept], truth[kept]
-    scores = model.predict_proba(texts)
-    chosen = model.decide(scores)
+class Paper(NamedTuple):
+    """`truth` [texts, asked] answers for the model's labels that `asked` indexes; `groups` is [texts, columns]."""
 
-    title = test.evaluation.title or "this file"
-    rows: list[list[str | int | float]] = []
-    for index, label in enumerate(model.labels):
-        *found, _ = precision_recall_fscore_support(
-            truth[:, index], chosen[:, index], average="binary", zero_division=0
-        )
-        rows.append([label, *map(float, found), int(truth[:, index].sum())])
-    per_label = Table(title=f"Each label: {title}", columns=["label", "precision", "recall", "F1", "rows"], rows=rows)
-    if model.multi_label:
-        columns = ["found", "missed", "false alarm", "rightly absent"]
-        counts = np.stack([truth & chosen, truth & ~chosen, ~truth & chosen, ~truth & ~chosen], axis=2).sum(axis=0)
-    else:
-        columns, counts = [f"as {label}" for label in model.labels], truth.T.astype(int) @ chosen
-    confusion = Table(
-        title=f"Confusion matrix: {title}",
-        columns=["true label", *columns],
-        rows=[[label, *row] for label, row in zip(model.labels, counts.tolist(), strict=True)],
-    )
-    return Measured(figures(truth, chosen, scores, model.multi_label), (per_label, confusion))
+    texts: list[str]
+    truth: np.ndarray
+    asked: list[int]
+    groups: np.ndarray
 
 
-def _rows(config: Config, test: Test, labels: list[str], multi_label: bool) -> Rows:
+def check(config: Any, architecture: Architecture, test: Test) -> None:
     if test.data is None:
-        if not (rows := read_dataset(test.own_data(), config.split).splits["test"]).texts:
+        _paper(config, architecture, test, [], False)
+    else:
+        dataset = architecture.dataset(config, test.own_data())
+        _paper(config, architecture, test, dataset.labels, dataset.multi_label)
+
+
+def evaluate(config: Any, architecture: Architecture, model: Classifier, test: Test) -> Measured:
+    texts, truth, asked, groups = _paper(config, architecture, test, model.labels, model.multi_label)
+    by_group = test.evaluation.kind == "groups"
+    if test.quick:
+        strata = truth.argmax(axis=1) if len(asked) > 1 else truth[:, 0].astype(int)
+        if by_group:
+            strata = strata + len(model.labels) * np.unique(groups[:, 0], return_inverse=True)[1]
+        # Taken from each label in turn, so that a sorted file's subset still has them all.
+        turns = np.cumsum(strata[:, None] == np.arange(strata.max() + 1), axis=0)[np.arange(len(texts)), strata]
+        kept = np.argsort(turns, kind="stable")[: config.quick_rows]
+        texts, truth, groups = [texts[row] for row in kept], truth[kept], groups[kept]
+    scores = model.predict_proba(texts)
+    chosen, scores = model.decide(scores)[:, asked], scores[:, asked]
+    labels, title = [model.labels[index] for index in asked], test.evaluation.title or "this file"
+
+    if not (model.detects and len(labels) == 2 - model.multi_label):
+        if by_group:
+            raise ZooError("An evaluation of the kind 'groups' needs a recurrent or encoder model with two labels.")
+        tables = breakdowns.by_label(title, labels, truth, chosen, model.multi_label)
+        return Measured(figures(truth, chosen, scores, model.multi_label), tables)
+
+    found = breakdowns.Findings(truth[:, -1], chosen[:, -1], scores[:, -1])
+    details = [breakdowns.by_threshold(title, found, model.thresholds[labels[-1]])]
+    for name, values in zip((test.data and test.data.source.groups) or [], groups.T, strict=True):
+        details.append(breakdowns.by_group(title, name, values, found, labels[-1]))
+    if test.evaluation.source is None:
+        details += breakdowns.by_label(title, labels, truth, chosen, model.multi_label)
+    headline = _group_figures(groups[:, 0], found) if by_group else {}
+    return Measured(headline | detection_figures(*found), tuple(details))
+
+
+def _group_figures(values: np.ndarray, found: breakdowns.Findings) -> dict[str, Figure]:
+    each = {
+        f"auc_{value}": auc(found.truth[values == value], found.chances[values == value])
+        for value in np.unique(values)
+        if 0 < found.truth[values == value].mean() < 1
+    }
+    return {"mean_auc": mean_of(list(each.values()))} | each if each else {}
+
+
+def _paper(config: Any, architecture: Architecture, test: Test, labels: list[str], multi_label: bool) -> Paper:
+    if test.evaluation.kind == "groups" and not (test.data and test.data.source.groups):
+        raise ZooError("An evaluation of the kind 'groups' needs a source that has 'groups'.")
+    if test.data is None:
+        dataset = architecture.dataset(config, test.own_data())
+        texts, truth = dataset.splits["test"]
+        if not texts:
             raise ZooError("No rows are held out to measure on. Add rows, raise 'split.test', or give a test file.")
-        return rows
-    examples = list(read_examples(test.data))
-    usable = [example for example in examples if example.text and (example.labels or multi_label)]
+        columns = [dataset.labels.index(label) for label in labels]
+        return Paper(texts, truth[:, columns], list(range(len(labels))), np.zeros((len(texts), 0)))
+
+    examples, asked = list(read_examples(test.data)), list(range(len(labels)))
+    detects = config.architecture not in (None, "ulmfit")
+    if detects and multi_label:
+        named = set(map(label_key, find_columns(test.data.files[0], test.data.source)[1]))
+        # A file with a column for some of the labels says nothing of the others.
+        asked = [index for index, label in enumerate(labels) if label_key(label) in named] or asked
+    answers = _yes_or_no(examples, labels[asked[0]] if multi_label else labels[-1], "" if multi_label else labels[0])
+    if not (detects and (multi_label or len(labels) == 2)):
+        answers = None
+    usable = [
+        row for row, each in enumerate(examples) if each.text and (each.labels or (multi_label and answers is None))
+    ]
     if not usable:
         raise ZooError(f"{test.data.files[0]} has no labelled rows to measure on.")
     if len(usable) < len(examples):
         report(f"{len(examples) - len(usable)} of {len(examples)} rows have no text or no label, and are not scored")
-    return encode(usable, labels, multi_label)
+    kept = [examples[row] for row in usable]
+    if answers is None:
+        truth = encode(kept, labels, multi_label).targets[:, asked]
+    elif multi_label:
+        truth, asked = answers[usable, None], asked[:1]
+    else:
+        truth = np.stack([~answers[usable], answers[usable]], axis=1)
+    return Paper([each.text for each in kept], truth, asked, np.array([each.groups for each in kept], str))
+
+
+def _yes_or_no(examples: Sequence[Example], yes: str, no: str) -> np.ndarray | None:
+    """Each row's answer, if the file has one column that only says whether a label applies."""
+    own = {label_key(yes): True, label_key(no): False}
+    # A model whose own labels are 1 and 0 keeps its meaning of them.
+    meanings = own if own.keys() - {""} & (YES | NO) else dict.fromkeys(YES, True) | dict.fromkeys([*NO, CLEAN], False)
+    keys = [label_key("".join(example.labels)) for example in examples]
+    if any(example.listed for example in examples) or not set(keys) <= (meanings | own).keys():
+        return None
+    return np.array([(meanings | own)[key] for key in keys], bool)

@@ -1,17 +1,19 @@
 """The classifier that `zoo.load` returns."""
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, overload
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from zoo.data.labels import even_text
-from zoo.data.tokenizers import Tokenizer
-from zoo.families.classifier.blending import probabilities
-from zoo.families.classifier.config import Learned
-from zoo.families.classifier.linear import Linear
-from zoo.families.classifier.network import Network
 from zoo.texts import text_chunks
+
+
+def probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:
+    found: np.ndarray = expit(logits) if multi_label else softmax(logits, axis=1)
+    return found
 
 
 class Prediction(NamedTuple):
@@ -22,24 +24,22 @@ class Prediction(NamedTuple):
     scores: dict[str, float]
 
 
-class Classifier:
-    def __init__(self, network: Network, linear: Linear, tokenizer: Tokenizer, learned: Learned) -> None:
-        self._network, self._linear, self._tokenizer, self._blend = network, linear, tokenizer, learned.blend
-        self.labels, self.multi_label = list(learned.labels), learned.multi_label
-        self.thresholds = dict(zip(self.labels, learned.blend.thresholds, strict=False))
+class Classifier(ABC):
+    # Whether the model looks for something, so that the first of its exclusive labels means that nothing was found.
+    detects = False
+
+    def __init__(self, labels: Sequence[str], multi_label: bool, thresholds: Sequence[float]) -> None:
+        self.labels, self.multi_label, self._thresholds = list(labels), multi_label, list(thresholds)
+        self.thresholds = dict(zip(labels, thresholds, strict=False))
+
+    @abstractmethod
+    def _probabilities(self, texts: list[str]) -> np.ndarray:
+        """[texts, labels] for a bounded number of checked texts."""
 
     def predict_proba(self, texts: str | Iterable[str]) -> np.ndarray:
         """Each label's probability: [labels] for one text, [texts, labels] for many."""
-        blend, blocks = self._blend, [np.zeros((0, len(self.labels)))]
-        for chunk in text_chunks(texts):
-            even = list(map(even_text, chunk))
-            logits = np.tile(blend.bias, (len(even), 1))
-            if blend.network:
-                logits += blend.network * self._network.read([self._tokenizer.encode(text) for text in even])
-            if blend.linear:
-                logits += blend.linear * self._linear.read(even)
-            blocks.append(probabilities(logits, self.multi_label))
-        found = np.concatenate(blocks)
+        blocks = (self._probabilities(list(map(even_text, chunk))) for chunk in text_chunks(texts))
+        found = np.concatenate([np.zeros((0, len(self.labels))), *blocks])
         return found[0] if isinstance(texts, str) else found
 
     @overload
@@ -59,7 +59,7 @@ class Classifier:
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """Which labels apply, as Booleans of the shape of `scores` [texts, labels]."""
-        margins = scores - (self._blend.thresholds or 0)
+        margins = scores - (self._thresholds or 0)
         chosen: np.ndarray = (
             margins >= 0 if self.multi_label else np.arange(len(self.labels)) == margins.argmax(axis=1)[:, None]
         )

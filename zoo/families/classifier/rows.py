@@ -66,10 +66,10 @@ def read_dataset(data: Mapping[str, Fetched], settings: SplitSettings) -> Datase
         else:
             groups[fingerprint(example.text)].append((example, split))
     labels = label_names([example for group in groups.values() for example, _ in group])
-    _require_learnable(labels, len(groups), multi_label, next(iter(data.values())))
+    require_learnable(labels, len(groups), multi_label, next(iter(data.values())))
 
     members: dict[Split, list[Example]] = {split: [] for split in SPLITS}
-    sides = _assign(
+    sides = assign_splits(
         {
             key: [example for example, _ in group]
             for key, group in groups.items()
@@ -97,7 +97,7 @@ def read_dataset(data: Mapping[str, Fetched], settings: SplitSettings) -> Datase
     return Dataset(labels, multi_label, splits, usable, dict(+notes))
 
 
-def _require_learnable(labels: list[str], texts: int, multi_label: bool, fetched: Fetched) -> None:
+def require_learnable(labels: list[str], texts: int, multi_label: bool, fetched: Fetched) -> None:
     file = fetched.files[0]
     if texts < MIN_ROWS:
         raise ZooError(f"{file} has {texts} distinct labelled texts; a classifier needs at least {MIN_ROWS}.")
@@ -109,7 +109,7 @@ def _require_learnable(labels: list[str], texts: int, multi_label: bool, fetched
         )
 
 
-def _assign(
+def assign_splits(
     groups: Mapping[bytes, list[Example]], settings: SplitSettings, given: set[Split | None]
 ) -> dict[bytes, Split]:
     """Hold out the same share of each label, unless a source is that split. A text goes by its rarest label."""

@@ -11,9 +11,9 @@ from zoo.data.documents import read_documents, read_records
 from zoo.data.tokenizers import END
 from zoo.errors import ZooError
 from zoo.families.contract import Measured, Test
+from zoo.families.language_model.baseline import Baseline
 from zoo.families.language_model.config import Config
 from zoo.families.language_model.model import LanguageModel
-from zoo.families.language_model.ngram import NGram
 from zoo.metrics.figures import exponential, ratio, share, share_tolerance
 from zoo.nn.scoring import score_stream
 from zoo.texts import chunks
@@ -26,7 +26,7 @@ def check(config: Config, test: Test) -> None:
         pass
 
 
-def evaluate(config: Config, model: LanguageModel | NGram, test: Test) -> Measured:
+def evaluate(config: Config, model: LanguageModel | Baseline, test: Test) -> Measured:
     limit = QUICK_TEXTS if test.quick else None
     if test.evaluation.kind == "pairs":
         pairs = _pairs(test)[:limit]

@@ -10,16 +10,16 @@ from zoo.data.corpus import Corpus, prepare
 from zoo.data.tokenizers import Tokenizer
 from zoo.data.tokens import Tokens, tokenize, train_tokenizer
 from zoo.families.contract import Job, Trained
+from zoo.families.language_model.baseline import Baseline
 from zoo.families.language_model.config import Config
 from zoo.families.language_model.model import LanguageModel
-from zoo.families.language_model.ngram import NGram
 from zoo.nn.devices import choose_device
 from zoo.nn.next_token import Network
 from zoo.nn.saving import arrays_of, count_parameters
 from zoo.progress import report
-from zoo.store.results import Table, Training
+from zoo.store.results import Table
 from zoo.store.weights import WEIGHTS, save_weights
-from zoo.training.loop import fit
+from zoo.training.loop import fit, summary
 from zoo.training.next_token import NextToken
 from zoo.training.processes import Processes, join
 
@@ -69,7 +69,7 @@ def train(config: Config, job: Job) -> Trained | None:
     if parent := _parent(config, job):
         baselines["before adapting"] = lambda: parent
     elif config.baseline_order and len(tokens.ids) <= MAX_BASELINE_TOKENS:
-        baselines[f"{config.baseline_order}-gram"] = lambda: NGram(tokens.ids, tokenizer, config.baseline_order)
+        baselines[f"{config.baseline_order}-gram"] = lambda: Baseline(tokens.ids, tokenizer, config.baseline_order)
     sizes = Table(
         title="Text after cleaning",
         columns=["source", "documents", "duplicate paragraphs dropped", "training tokens", "weight"],
@@ -78,7 +78,7 @@ def train(config: Config, job: Job) -> Trained | None:
             for name, count in corpus.counts().items()
         ],
     )
-    training = Training(seconds=history.seconds, hardware=history.hardware, steps=history.step, tokens=history.tokens)
+    training = summary([history])
     return Trained(count_parameters(task.network), training, log=history.log, baselines=baselines, tables=[sizes])
 
 

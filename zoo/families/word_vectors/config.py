@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from zoo.recipe import Evaluation, Recipe
-from zoo.settings import Commit, Name, Repository, Settings
+from zoo.recipe import Evaluation, HubModel, Recipe
+from zoo.settings import Name, Settings
 from zoo.store.weights import Storage
 from zoo.training.settings import Positive
 
@@ -35,14 +35,10 @@ class Embeddings(Settings):
     parent: str
 
 
-class Encoder(Settings):
+class Encoder(HubModel):
     """Each word alone through a Hub encoder, its tokens' states averaged."""
 
     kind: Literal["encoder"]
-    repository: Repository
-    commit: Commit
-    makers: str = "not stated"
-    license: str = "not stated"
 
 
 Part = Annotated[Gensim | Embeddings | Encoder, Field(discriminator="kind")]

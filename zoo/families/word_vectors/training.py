@@ -71,12 +71,7 @@ def train(config: Config, job: Job) -> Trained | None:
         ],
     )
     credits = [
-        {
-            "title": part.repository,
-            "makers": part.makers,
-            "terms": part.license,
-            "place": f"huggingface.co/{part.repository} at {part.commit[:7]}",
-        }
+        part.credit()
         for name, part in config.parts.items()
         if isinstance(part, Encoder) and name in config.candidates[chosen]
     ]

@@ -1,12 +1,10 @@
-"""The baseline: an interpolated n-gram model with modified Kneser-Ney smoothing (Chen and Goodman 1998)."""
+"""An interpolated n-gram model with modified Kneser-Ney smoothing (Chen and Goodman 1998)."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from zoo.data.tokenizers import END, Tokenizer
-from zoo.nn.scoring import Scores
+from zoo.data.tokenizers import END
 
 
 class Level(NamedTuple):
@@ -18,9 +16,9 @@ class Level(NamedTuple):
 
 
 class NGram:
-    def __init__(self, stream: np.ndarray, tokenizer: Tokenizer, order: int) -> None:
-        """Count `stream`, in which each text begins with END."""
-        self.tokenizer = tokenizer
+    def __init__(self, stream: np.ndarray, size: int, order: int) -> None:
+        """Count `stream`, in which each text begins with END and every token is below `size`."""
+        self._size = size
         tokens, starts = _targets(stream)
         self._levels: list[Level] = []
         # For each level, the index of the n-gram that ends at each position.
@@ -33,7 +31,7 @@ class NGram:
                 else np.zeros(len(tokens), np.int64)
             )
             known = contexts >= 0
-            distinct, inverse = np.unique(contexts[known] * tokenizer.size + tokens[known], return_inverse=True)
+            distinct, inverse = np.unique(contexts[known] * size + tokens[known], return_inverse=True)
             grams.append(np.full(len(tokens), -1, np.int32))
             grams[-1][known] = inverse
             keys.append(distinct)
@@ -46,29 +44,41 @@ class NGram:
                 suffixes = np.zeros(len(keys[length + 1]), np.int32)
                 suffixes[longer[longer >= 0]] = gram[longer >= 0]
                 counts += np.bincount(suffixes, minlength=len(counts))
-            self._levels.append(_level(keys[length], counts, tokenizer.size, sizes[length]))
-
-    def score(self, texts: Sequence[str]) -> Scores:
-        encoded = [[END, *self.tokenizer.encode(text)] for text in texts]
-        lengths = np.array([len(ids) for ids in encoded])
-        log_probabilities = np.log(self.probabilities(np.concatenate(encoded)))
-        return Scores(np.add.reduceat(log_probabilities, np.cumsum(lengths) - lengths), lengths, None)
+            self._levels.append(_level(keys[length], counts, size, sizes[length]))
 
     def probabilities(self, stream: np.ndarray) -> np.ndarray:
         """The probability of what follows each position of `stream`."""
         tokens, starts = _targets(stream)
-        probabilities = np.full(len(tokens), 1 / self.tokenizer.size)
+        probabilities = np.full(len(tokens), 1 / self._size)
         contexts = np.zeros(len(tokens), np.int64)
         for length, level in enumerate(self._levels):
-            if not len(level.keys):
-                break
-            wanted = contexts * self.tokenizer.size + tokens
-            found = np.minimum(np.searchsorted(level.keys, wanted), len(level.keys) - 1)
-            seen = (contexts >= 0) & (level.keys[found] == wanted)
-            probabilities *= np.where(contexts >= 0, level.backoffs[contexts], 1)
-            probabilities += seen * level.probabilities[found]
-            contexts = _contexts(np.where(seen, found, -1), starts, len(level.keys), first=length == 0)
+            grams = self._refine(level, contexts, tokens, probabilities)
+            contexts = _contexts(grams, starts, len(level.keys), first=length == 0)
         return probabilities
+
+    def start(self) -> np.ndarray:
+        """The context at each level when a text begins."""
+        return np.array([0, len(self._levels[0].keys), *[-1] * len(self._levels)][: len(self._levels)])
+
+    def step(self, contexts: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The probability of each token after its row of `contexts` [tokens, levels], and the contexts it leads to."""
+        probabilities = np.full(len(tokens), 1 / self._size)
+        grams = [
+            self._refine(level, column, tokens, probabilities)
+            for level, column in zip(self._levels, contexts.T, strict=True)
+        ]
+        return probabilities, np.stack([contexts[:, 0], *grams[:-1]], axis=1)
+
+    def _refine(self, level: Level, contexts: np.ndarray, tokens: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        """Mix one level into `probabilities`, and return the index of each n-gram in it, or -1."""
+        if not len(level.keys):
+            return np.full(len(tokens), -1)
+        wanted = contexts * self._size + tokens
+        found = np.minimum(np.searchsorted(level.keys, wanted), len(level.keys) - 1)
+        seen = (contexts >= 0) & (level.keys[found] == wanted)
+        probabilities *= np.where(contexts >= 0, level.backoffs[contexts], 1)
+        probabilities += seen * level.probabilities[found]
+        return np.where(seen, found, -1)
 
 
 def _targets(stream: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.families.classifier.config import ClassifierSettings
+from zoo.families.classifier.ulmfit.config import ClassifierSettings
 from zoo.nn.awd_lstm import Encoder
 from zoo.nn.batches import windows
 

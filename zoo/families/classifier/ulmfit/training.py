@@ -9,21 +9,21 @@ import torch
 
 from zoo.data.tokenizers import Tokenizer
 from zoo.data.tokens import Tokens
-from zoo.families.classifier.blending import fit_blend
-from zoo.families.classifier.config import Config, Learned
 from zoo.families.classifier.linear import LINEAR_WEIGHTS, Linear
-from zoo.families.classifier.model import Classifier
-from zoo.families.classifier.network import Network
 from zoo.families.classifier.rows import Dataset, read_dataset
-from zoo.families.classifier.task import Encoded, Stage
+from zoo.families.classifier.ulmfit.blending import fit_blend
+from zoo.families.classifier.ulmfit.config import Config, Learned
+from zoo.families.classifier.ulmfit.model import Blended
+from zoo.families.classifier.ulmfit.network import Network
+from zoo.families.classifier.ulmfit.task import Encoded, Stage
 from zoo.families.contract import Job, Trained
 from zoo.nn import next_token
 from zoo.nn.devices import choose_device
 from zoo.nn.saving import arrays_of, count_parameters
 from zoo.progress import report
-from zoo.store.results import Table, Training
+from zoo.store.results import Table
 from zoo.store.weights import WEIGHTS, save_weights
-from zoo.training.loop import History, fit
+from zoo.training.loop import History, fit, joined_log, summary
 from zoo.training.next_token import NextToken
 from zoo.training.processes import Processes, join
 
@@ -113,13 +113,13 @@ def train(config: Config, job: Job) -> Trained | None:
             labels=labels, multi_label=multi_label, blend=fit_blend(network, linear, validation.targets, multi_label)
         )
 
-    def alone(model: Linear, logits: np.ndarray) -> Classifier:
-        return Classifier(run.network, model, run.tokenizer, learn(None, logits))
+    def alone(model: Linear, logits: np.ndarray) -> Blended:
+        return Blended(run.network, model, run.tokenizer, learn(None, logits))
 
     baselines = {"TF-IDF alone": lambda: alone(*_fit_linear(run.dataset, None))}
     if vectors is not None:
         baselines["TF-IDF with word vectors"] = lambda: alone(linear, linear_logits)
-    baselines["ULMFiT alone" if config.pretrained else "network alone"] = lambda: Classifier(
+    baselines["ULMFiT alone" if config.pretrained else "network alone"] = lambda: Blended(
         run.network, linear, run.tokenizer, learn(network_logits, None)
     )
 
@@ -134,14 +134,9 @@ def train(config: Config, job: Job) -> Trained | None:
     blend += [[f"threshold of {label}", value] for label, value in zip(labels, learned.blend.thresholds, strict=False)]
     return Trained(
         parameters=count_parameters(run.network) + linear.arrays["weights"].size,
-        training=Training(
-            seconds=sum(history.seconds for history in histories),
-            hardware=histories[-1].hardware,
-            steps=sum(history.step for history in histories),
-            tokens=sum(history.tokens for history in histories),
-        ),
+        training=summary(histories),
         learned=learned.model_dump(),
-        log=_joined(histories[config.pretrained :]),
+        log=joined_log(histories[config.pretrained :]),
         baselines=baselines,
         tables=[
             Table(title="Chosen on validation rows", columns=["setting", "value"], rows=blend),
@@ -156,12 +151,3 @@ def _fit_linear(dataset: Dataset, vectors: Any) -> tuple[Linear, np.ndarray]:
     logits = Linear.train(*training, dataset.multi_label, vectors).read(validation.texts)
     texts, targets = training.texts + validation.texts, np.vstack([training.targets, validation.targets])
     return Linear.train(texts, targets, dataset.multi_label, vectors), logits
-
-
-def _joined(histories: list[History]) -> list[dict[str, float]]:
-    """The stages' logs as one, with the steps running on."""
-    log, start = [], 0
-    for history in histories:
-        log += [entry | {"step": entry["step"] + start} for entry in history.log]
-        start += history.step
-    return log

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from zoo.data.tokenizers import END
 from zoo.errors import ZooError
-from zoo.families.classifier.config import Tuning
-from zoo.families.classifier.network import Network
+from zoo.families.classifier.ulmfit.config import Tuning
+from zoo.families.classifier.ulmfit.network import Network
 from zoo.training.optimizers import Group
 from zoo.training.processes import Processes
 from zoo.training.task import Loss, Task

@@ -2,19 +2,14 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import log_expit, log_softmax
 
-from zoo.families.classifier.config import Blend
-from zoo.metrics.classification import f1
+from zoo.families.classifier.model import probabilities
+from zoo.families.classifier.thresholds import THRESHOLDS, best_threshold, f1_by_threshold
+from zoo.families.classifier.ulmfit.config import Blend
 
 # A few dozen rows say little about the weights, so they are pulled towards what usually works.
 USUAL_WEIGHTS, WEIGHT_PULL, BIAS_PULL = (0.4, 1.5), 10.0, 1.0
-THRESHOLDS = np.linspace(0.02, 0.98, 97)
-
-
-def probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:
-    found: np.ndarray = expit(logits) if multi_label else softmax(logits, axis=1)
-    return found
 
 
 def fit_blend(network: np.ndarray | None, linear: np.ndarray | None, targets: np.ndarray, multi_label: bool) -> Blend:
@@ -40,15 +35,8 @@ def fit_blend(network: np.ndarray | None, linear: np.ndarray | None, targets: np
 
 def _thresholds(chances: np.ndarray, multi_label: bool) -> list[float]:
     """Maximise the F1 that the calibrated probabilities expect, which is smooth where the counted one jumps."""
-
-    def expected_f1(chance: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        return f1(chosen @ chance, chosen.sum(axis=1), chance.sum())
-
-    def best(scores: np.ndarray) -> float:
-        return round(float(np.median(THRESHOLDS[scores >= scores.max() - 1e-3])), 3)
-
     if multi_label:
-        return [best(expected_f1(chance, chance >= THRESHOLDS[:, None])) for chance in chances.T]
+        return [best_threshold(f1_by_threshold(chance >= THRESHOLDS[:, None], chance)) for chance in chances.T]
     chosen = chances[:, 1] >= THRESHOLDS[:, None]
-    threshold = best(expected_f1(chances[:, 1], chosen) + expected_f1(chances[:, 0], ~chosen))
+    threshold = best_threshold(f1_by_threshold(chosen, chances[:, 1]) + f1_by_threshold(~chosen, chances[:, 0]))
     return [round(1 - threshold, 3), threshold]

@@ -1,0 +1,46 @@
+"""Training speed of the full-size language models on a GPU: python -m benchmarks.gpu
+
+The tokens are random, which changes no kernel's work and needs no data.
+"""
+
+import time
+
+import numpy as np
+import torch
+
+from zoo.data.tokens import Tokens
+from zoo.nn.devices import choose_device, describe
+from zoo.nn.next_token import Network
+from zoo.nn.saving import count_parameters
+from zoo.training.loop import Stepper
+from zoo.training.next_token import NextToken
+from zoo.training.processes import Processes
+from zoo.workflows.recipes import read_recipe
+
+RECIPES = ("awd-lstm-ms-reference", "awd-lstm-wikitext-2")
+WARM_UP_STEPS, TIMED_STEPS = 30, 80
+
+
+def measure(recipe: str, precision: str) -> str:
+    config, device = read_recipe(recipe, {"training.precision": precision}), choose_device("cuda")
+    ids = np.random.default_rng(0).integers(1, config.tokenizer.size, 1_000_000)
+    tokens = Tokens(ids, np.array([0, len(ids)]), {"text": range(1)})
+    network = Network(config.tokenizer.size, config.model)
+    network.encoder.initialize()
+    sources = {"text": next(iter(config.data.values()))}
+    stepper = Stepper(NextToken(network, tokens, tokens, sources, config.training, Processes(device), 0))
+    torch.cuda.reset_peak_memory_stats()
+    for step in range(WARM_UP_STEPS):
+        stepper.step(step, 0.01)
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    read = sum(stepper.step(WARM_UP_STEPS + step, 0.01)[1] for step in range(TIMED_STEPS))
+    torch.cuda.synchronize()
+    speed, gigabytes = read / (time.perf_counter() - start), torch.cuda.max_memory_allocated() / 1e9
+    return f"{count_parameters(network):,} parameters, {speed:,.0f} tokens/s, {gigabytes:.1f} GB ({describe(device)})"
+
+
+if __name__ == "__main__":
+    for name in RECIPES:
+        for kind in ("bfloat16", "float32"):
+            print(f"{name}, {kind}: {measure(name, kind)}", flush=True)

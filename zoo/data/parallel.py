@@ -1,0 +1,122 @@
+"""Sentences beside their translations: two Moses files, a table, or TMX."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from zoo.data import grids
+from zoo.data.documents import open_table
+from zoo.data.fetch import Fetched
+from zoo.data.opening import open_bytes, read_lines, suffix
+from zoo.data.source import Source
+from zoo.data.tables import FORMATS
+from zoo.errors import ZooError
+
+Pair = tuple[str, str]
+XML_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
+# In a TMX segment, these hold the original document's markup and not its text.
+MARKUP_TAGS = {"bpt", "ept", "ph", "it", "ut"}
+SAMPLE_LINES = 1000
+
+
+def read_pairs(files: Sequence[Path], source: Source) -> Iterator[Pair]:
+    """Yield each text in the first of `source.parallel`'s languages, and its translation. Either may be empty."""
+    assert source.parallel is not None
+    if len(files) == 2 and not any(suffix(path) in (*FORMATS, ".tmx") for path in files):
+        return _moses_pairs(files[0], files[1], source.encoding)
+    return (
+        pair
+        for path in files
+        for pair in (_tmx_pairs(path, source.parallel) if suffix(path) == ".tmx" else _table_pairs(path, source))
+    )
+
+
+def aligned_files(fetched: Fetched) -> list[Path]:
+    """A source's files. Of Moses files, the original goes first; it is known by its ending, such as .en or .eng."""
+    languages = fetched.source.parallel or []
+    first, second = ([path for path in fetched.files if suffix(path) == f".{code}"] for code in languages)
+    if len(first) == len(second) == 1:
+        return first + second
+    return sorted(fetched.files, key=lambda path: not suffix(path).startswith(f".{languages[0]}"))
+
+
+def _moses_pairs(original: Path, translated: Path, encoding: str | None) -> Iterator[Pair]:
+    counts = [sum(1 for _ in _lines(path, encoding)) for path in (original, translated)]
+    if counts[0] != counts[1]:
+        raise ZooError(
+            f"{original} has {counts[0]:,} lines and {translated} has {counts[1]:,}. "
+            "Each line must be the translation of the same line in the other file."
+        )
+    return zip(_lines(original, encoding), _lines(translated, encoding), strict=True)
+
+
+def _lines(path: Path, encoding: str | None) -> Iterator[str]:
+    """Lines up to the last that has text. A stray carriage return inside one must not shift those after it."""
+    has_newlines = any(piece.endswith("\n") for piece in itertools.islice(read_lines(path, encoding), SAMPLE_LINES))
+    line, blanks = "", 0
+    for piece in itertools.chain(read_lines(path, encoding), "\n"):
+        line += piece
+        if has_newlines and not piece.endswith("\n"):
+            continue
+        if line.strip():
+            yield from itertools.repeat("", blanks)
+            yield line.strip()
+        line, blanks = "", 0 if line.strip() else blanks + 1
+
+
+def _table_pairs(path: Path, source: Source) -> Iterator[Pair]:
+    """The source's `columns`, those named after the two languages, or the first two of a file with no header."""
+    assert source.parallel is not None
+    names = source.columns or source.parallel
+    if source.columns is None and FORMATS.get(suffix(path), "tsv") in ("tsv", "csv"):
+        usual = "," if suffix(path) == ".csv" else "\t"
+        rows = grids.delimited_rows(path, source.encoding, names, usual)
+        start = list(itertools.islice(rows, grids.HEADER_ROWS))
+        if not any(set(names) <= set(map(grids.name_key, cells)) for _, cells in start):
+            if not any(len(cells) > 1 for _, cells in start):
+                raise ZooError(f"{path} does not have two columns. Give a TSV or TMX file, or both Moses files.")
+            yield from ((cells[0], "".join(cells[1:2])) for _, cells in itertools.chain(start, rows))
+            return
+    if len(names) != 2:
+        raise ZooError(f"Name two columns of {path}: the original's, then the translation's.")
+    table = open_table(path, source, names)
+    original, translated = map(table.column, names)
+    for number, cells in table.rows:
+        yield table.text(number, cells, original), table.text(number, cells, translated)
+
+
+def _tmx_pairs(path: Path, languages: Sequence[str]) -> Iterator[Pair]:
+    seen: set[str] = set()
+    with open_bytes(path) as stream:
+        try:
+            body = None
+            for event, element in ElementTree.iterparse(stream, ("start", "end")):
+                if event == "start" and _name(element) == "body":
+                    body = element
+                elif event == "end" and _name(element) == "tu" and body is not None:
+                    texts = {_language(variant): _segment(variant) for variant in element if _name(variant) == "tuv"}
+                    seen |= texts.keys()
+                    yield texts.get(languages[0], ""), texts.get(languages[1], "")
+                    # Finished units would otherwise stay in the tree.
+                    body.clear()
+        except (ElementTree.ParseError, LookupError, ValueError, RecursionError) as error:
+            raise ZooError(f"{path} is not well-formed TMX: {error}.") from error
+    if missing := [language for language in languages if language not in seen]:
+        raise ZooError(f"{path} has no text in '{missing[0]}'. Its languages: {', '.join(sorted(seen)) or 'none'}.")
+
+
+def _name(element: ElementTree.Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def _language(variant: ElementTree.Element) -> str:
+    return variant.get(XML_LANGUAGE, variant.get("lang", "")).replace("_", "-").partition("-")[0].lower()
+
+
+def _segment(variant: ElementTree.Element) -> str:
+    def text(element: ElementTree.Element) -> str:
+        inner = (("" if _name(child) in MARKUP_TAGS else text(child)) + (child.tail or "") for child in element)
+        return (element.text or "") + "".join(inner)
+
+    return "".join(text(segment) for segment in variant if _name(segment) == "seg")

@@ -1,0 +1,1 @@
+"""Classifiers on a transformer from the Hub."""

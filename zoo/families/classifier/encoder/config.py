@@ -1,0 +1,53 @@
+"""The recipes of classifiers that stand on a Hub transformer."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from zoo.families.classifier.config import ClassifierRecipe
+from zoo.families.classifier.heads.config import HeadedRecipe, Teaching
+from zoo.recipe import HubModel
+from zoo.settings import Settings, Share
+from zoo.training.settings import Positive
+
+QUICK_ROWS = 48
+
+
+class Encoder(HubModel):
+    """A text with more than `max_tokens` is read in windows."""
+
+    max_tokens: Annotated[int, Field(ge=4)] = 128
+
+
+class Shape(Settings):
+    tuning: Literal["lora", "full", "frozen"] = "lora"
+    rank: Annotated[int, Field(gt=0, le=1024)] = 16
+    frozen_layers: Annotated[int, Field(ge=0)] = 0
+    dropout: Share = 0.3
+
+
+class Tuning(Teaching):
+    epochs: Positive = 3
+    batch_size: Positive = 32
+    learning_rate: Annotated[float, Field(gt=0)] = 0.0005
+    warmup: Share = 0.1
+
+
+class Config(HeadedRecipe):
+    quick_rows: ClassVar[int] = QUICK_ROWS
+
+    architecture: Literal["encoder"]
+    encoder: Encoder
+    folds: Literal[1] = 1
+    model: Shape = Shape()
+    training: Tuning = Tuning()
+
+
+class BorrowedConfig(ClassifierRecipe):
+    """Someone else's finished classifier."""
+
+    quick_rows: ClassVar[int] = QUICK_ROWS
+
+    architecture: Literal["hub"]
+    encoder: Encoder
+    threshold: Share = 0.5

@@ -1,0 +1,1 @@
+"""What the recurrent and the encoder classifiers share: a head for each kind of label, blended and calibrated."""

@@ -1,0 +1,101 @@
+"""From a recipe's sources to what each head learns."""
+
+import numpy as np
+
+from zoo.data.labels import Example
+from zoo.data.parallel import aligned_files
+from zoo.errors import ZooError
+from zoo.families.classifier.heads.config import VOCABULARY, Head, HeadedRecipe
+from zoo.families.classifier.heads.lessons import Lessons
+from zoo.families.classifier.heads.model import Tokenizer, text_features
+from zoo.families.classifier.heads.task import Material
+from zoo.families.classifier.heads.teacher import teacher_scores
+from zoo.families.classifier.model import Classifier
+from zoo.families.classifier.projection import Projector
+from zoo.families.contract import Job
+from zoo.files import cache_folder
+from zoo.progress import report
+from zoo.store.results import Table
+
+ROWS_TO_ORIENT = 200
+
+
+def gather(config: HeadedRecipe, job: Job) -> tuple[Lessons, list[Table]]:
+    """Every row to learn from, and the card's account of the projected ones."""
+    lessons, tables = Lessons(config, job.data), []
+    if config.parent and config.labels is None and not lessons.multi_label:
+        lessons.put_first(_least_like_parent(lessons, job.parents[config.parent].model))
+    if config.projection:
+        counts: list[list[str | int | float]] = []
+        for name, fetched in job.data.items():
+            if fetched.source.parallel:
+                report(f"Projecting labels onto the source '{name}'")
+                teacher = job.parents[config.projection.parent]
+                projector = Projector(aligned_files(fetched), fetched.source, teacher, config.projection)
+                progress = cache_folder("projections") / f"{projector.key[:32]}.sqlite"
+                steps = projector.run(progress)
+                counts.append([name, *steps.values()])
+                rows = projector.rows(progress)
+                lessons.add(name, (Example(text, (label,), False, f"'{name}'") for text, label, *_ in rows))
+        if counts:
+            columns = ["source", *steps]
+            tables.append(Table(title="Projected rows, model-labelled", columns=columns, rows=counts))
+    if config.swapping:
+        lessons.swap(config.swapping)
+    return lessons, tables
+
+
+def heads_of(config: HeadedRecipe) -> dict[str, Head]:
+    return config.heads or {"all": Head(labelled=config.lesson_sources())}
+
+
+def material_of(config: HeadedRecipe, job: Job, lessons: Lessons, tokenizer: Tokenizer) -> Material:
+    heads, rows = list(heads_of(config).values()), lessons.rows
+    texts, names = [row.example.text for row in rows], list(dict.fromkeys(row.source for row in rows))
+    sought = slice(0 if lessons.multi_label else 1, None)
+    truth, labelled = lessons.targets()[:, sought], np.array([row.labelled for row in rows])
+    own = labelled[:, None] & [
+        [row.source in head.labelled + (head.positive if found else head.negative) for head in heads]
+        for row, found in zip(rows, truth.any(axis=1), strict=True)
+    ]
+    taught = np.array([[row.source in head.taught for head in heads] for row in rows])
+
+    scores = np.zeros(truth.shape, np.float32)
+    if config.teacher and len(asked := np.flatnonzero(taught.any(axis=1))):
+        teacher = job.parents[config.teacher.parent]
+        scores[asked] = teacher_scores(teacher, [texts[row] for row in asked], lessons.labels[sought])
+    # A head that has both for a row learns their mean.
+    total = own[:, :, None] * truth[:, None] + taught[:, :, None] * scores[:, None]
+    targets = (total / np.maximum(1, own.astype(int) + taught)[:, :, None]).astype(np.float32)
+
+    sources, folds = np.array([names.index(row.source) for row in rows]), np.array([row.fold for row in rows])
+    if not (own[:, 0] & (folds == 0)).any():
+        raise ZooError("The first head's sources give no validation rows. Add rows, or remove a source's 'split'.")
+    weights = [1.0 if name == VOCABULARY else config.data[name].weight for name in names]
+    says = np.array([0.0 if name == VOCABULARY else config.data[name].validation_weight for name in names])
+    says = (says / np.maximum(1, np.bincount(sources[folds >= 0], minlength=len(names))))[sources]
+    return Material(
+        texts=tokenizer.encode(texts),
+        features=text_features(texts),
+        targets=targets,
+        learns=own | taught,
+        plain=labelled & ~truth.any(axis=1),
+        folds=folds,
+        sources=sources,
+        weights=weights,
+        says=says,
+        multi_label=lessons.multi_label,
+        max_tokens=tokenizer.max_tokens,
+    )
+
+
+def _least_like_parent(lessons: Lessons, parent: Classifier) -> str:
+    """The label whose training rows the parent finds least in, so that the new model seeks what the old one did."""
+    texts, targets = lessons.dataset().splits["train"]
+    means = [
+        parent.predict_proba([texts[row] for row in np.flatnonzero(column)[:ROWS_TO_ORIENT]])[:, -1].mean()
+        if column.any()
+        else np.inf
+        for column in targets.T
+    ]
+    return lessons.labels[int(np.argmin(means))]

@@ -1,0 +1,1 @@
+"""A BiLSTM and BiGRU over pretrained embeddings."""

@@ -1,0 +1,93 @@
+"""A recurrent classifier's recipe. The defaults are the model of the Quora Insincere Questions competition."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from zoo.families.classifier.heads.config import HeadedRecipe, Teaching
+from zoo.recipe import HubModel
+from zoo.settings import Name, Settings, Share
+from zoo.training.settings import Positive
+
+Width = Annotated[int, Field(ge=0, le=2**14)]
+
+
+class Cleaning(Settings):
+    contractions: bool = True
+    spelling: dict[str, str] = {}
+    punctuation: bool = True
+    digits: bool = True
+    links: bool = False
+    disguises: bool = False
+
+
+class TokenizerSettings(Settings):
+    """Whole words, or the WordPiece `pieces` of the Hub model that has this name among the embeddings."""
+
+    pieces: Name | None = None
+    size: Annotated[int, Field(ge=8)] = 120_000
+    max_tokens: Annotated[int, Field(ge=4)] = 80
+
+
+class OurTable(Settings):
+    """One of the zoo's word vectors or language models."""
+
+    parent: str
+
+
+class Shape(Settings):
+    """A width or count of 0 leaves that part out."""
+
+    embedding_width: Annotated[int, Field(gt=0, le=2**14)] = 300
+    lstm_width: Annotated[int, Field(gt=0, le=2**14)] = 60
+    gru_width: Width = 60
+    attention: bool = True
+    pooling: bool = True
+    capsules: Width = 5
+    capsule_width: Annotated[int, Field(gt=0, le=2**10)] = 5
+    routing: Annotated[int, Field(gt=0, le=100)] = 4
+    features: bool = True
+    head_width: Annotated[int, Field(gt=0, le=2**14)] = 16
+    batch_norm: bool = True
+    channel_dropout: Share = 0.1
+    pooled_dropout: Share = 0.0
+    head_dropout: Share = 0.1
+
+    @model_validator(mode="after")
+    def _reads_the_states(self) -> Self:
+        if not (self.attention or self.pooling or self.capsules):
+            raise ValueError("keep one of 'attention', 'pooling' and 'capsules'")
+        return self
+
+
+class Tuning(Teaching):
+    epochs: Positive = 5
+    batch_size: Positive = 256
+    learning_rate: Annotated[float, Field(gt=0)] = 0.004
+    embedding_rate: Annotated[float, Field(ge=0)] = 0.0
+    adapter_width: Width = 0
+
+
+class Config(HeadedRecipe):
+    architecture: Literal["recurrent"]
+    cleaning: Cleaning = Cleaning()
+    tokenizer: TokenizerSettings = TokenizerSettings()
+    embeddings: dict[Name, HubModel | OurTable] = {}
+    use_embeddings: list[Name] | None = None
+    model: Shape = Shape()
+    training: Tuning = Tuning()
+
+    @model_validator(mode="after")
+    def _tables_are_known(self) -> Self:
+        if unknown := set(self.use_embeddings or ()) - set(self._all_tables()):
+            raise ValueError(f"'use_embeddings' names '{min(unknown)}', which is not an embedding table")
+        pieces = self.tokenizer.pieces
+        if pieces and not self.parent and not isinstance(self.embeddings.get(pieces), HubModel):
+            raise ValueError("'tokenizer.pieces' must name a Hub model among the 'embeddings'")
+        return self
+
+    def _all_tables(self) -> list[str]:
+        return [*self.embeddings, *(name for name, source in self.data.items() if source.format == "vectors")]
+
+    def tables(self) -> list[str]:
+        return self._all_tables() if self.use_embeddings is None else self.use_embeddings

@@ -1,0 +1,128 @@
+"""Undoing the ways in which people hide a word from a filter. Saved models rely on exactly this behaviour."""
+
+import itertools
+import math
+import re
+import string
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+import regex
+
+STAND_INS = {
+    "0": "o",
+    "1": "il",
+    "3": "e",
+    "4": "a",
+    "5": "s",
+    "7": "t",
+    "8": "b",
+    "@": "a",
+    "$": "s",
+    "!": "i",
+    "|": "il",
+}
+SPACED = re.compile(r"(?<![\w'])[a-z0134@$!]([ .\-_*/]|\. )[a-z0134@$!](?:\1[a-z0134@$!](?![\w']))+")
+EDGES = re.compile(r"""([("'\[*_]*+)(.*?)((?:'s)?[.,!?:;)"'\]_]*)""")
+# Ordinals, decades, units and codes such as A55 have digits for a reason.
+HONEST_DIGITS = re.compile(r"[\d.,$]+(?:st|nd|rd|th|s|[ap]m|[a-z])?|[a-z]\d+")
+INVISIBLE = regex.compile(r"[\p{Mn}\p{Me}\p{Cf}]")
+LONGEST_WORD, MAX_READINGS = 24, 16
+WORD_COST, STRAY_LETTER_COST = 4.0, 20.0
+
+
+def plain_letters(text: str) -> str:
+    """Accents and invisible characters removed, and each look-alike replaced by the letter that it resembles."""
+    return INVISIBLE.sub("", unicodedata.normalize("NFKD", text)).translate(_look_alikes())
+
+
+@cache
+def _look_alikes() -> dict[int, str]:
+    """From Unicode's table of confusable characters, and the names of its small capitals and boxed letters."""
+    from confusable_homoglyphs.confusables import confusables_data
+
+    table = {}
+    for letter in string.ascii_letters:
+        for found in (each["c"] for each in confusables_data.get(letter, ())):
+            if len(found) == 1 and not found.isascii():
+                # Unicode files every upright stroke under l, capital I's included.
+                table[ord(found)] = "I" if letter == "l" and found.isupper() else letter
+    forms = (
+        "LATIN LETTER SMALL CAPITAL",
+        "NEGATIVE SQUARED LATIN CAPITAL LETTER",
+        "NEGATIVE CIRCLED LATIN CAPITAL LETTER",
+    )
+    for form, letter in itertools.product(forms, string.ascii_uppercase):
+        try:
+            shape = unicodedata.lookup(f"{form} {letter}")
+        except KeyError:
+            continue
+        for found in (shape, *(each["c"] for each in confusables_data.get(shape, ()))):
+            if len(found) == 1 and not found.isascii():
+                table.setdefault(ord(found), letter.lower())
+    return table
+
+
+class Unmasker:
+    """Changes a word only into one that the `lexicon` knows, which lists words from the commonest down."""
+
+    def __init__(self, lexicon: Sequence[str]) -> None:
+        self._ranks = {word: rank for rank, word in enumerate(lexicon)}
+        self._by_shape: dict[tuple[str, int], list[str]] = defaultdict(list)
+        for word in lexicon:
+            self._by_shape[word[:1], len(word)].append(word)
+
+    def join_spaced(self, text: str) -> str:
+        return SPACED.sub(self._joined, text)
+
+    def unmask(self, chunk: str) -> str:
+        """`chunk` is lower-case text between spaces."""
+        if chunk in self._ranks or len(chunk) > 4 * LONGEST_WORD or not (parts := EDGES.fullmatch(chunk)):
+            return chunk
+        before, word, after = parts.groups()
+        if len(word) < 3 or word in self._ranks or HONEST_DIGITS.fullmatch(word) or not re.search("[a-z]", word):
+            return chunk
+        if word.startswith("@") and word[1:] in self._ranks:
+            return chunk
+        known = [found for reading in self._readings(word) if (found := self._match(reading))]
+        return before + min(known, key=self._ranks.__getitem__) + after if known else chunk
+
+    def _readings(self, word: str) -> list[str]:
+        if not all(part in self._ranks for part in re.split("[._-]+", word)):
+            word = re.sub("[._-]+", "", word)
+        letters = itertools.product(*(STAND_INS.get(character, character) for character in word))
+        spelled = ["".join(each) for each in itertools.islice(letters, MAX_READINGS)]
+        return [re.sub(r"([a-z])\1\1+", kept, each) for each in spelled for kept in (r"\1\1", r"\1")]
+
+    def _match(self, word: str) -> str | None:
+        if "*" not in word:
+            return word if word in self._ranks else None
+        candidates = self._by_shape.get((word[0], len(word)), ())
+        return next((each for each in candidates if all(a in ("*", b) for a, b in zip(word, each, strict=True))), None)
+
+    def _joined(self, found: re.Match[str]) -> str:
+        """The likeliest words in a run of single letters."""
+        typed = found[0][:: 1 + len(found[1])]
+        if sum(map(str.isalpha, typed)) < 2:
+            return found[0]
+        letters = "".join(STAND_INS.get(character, character)[0] for character in typed)
+        # For each end: the cost of the best reading up to it, and where its last word starts.
+        best = [(0.0, 0)]
+        for end in range(1, len(letters) + 1):
+            starts = range(max(0, end - LONGEST_WORD), end)
+            best.append(min((best[start][0] + self._cost(letters[start:end]), start) for start in starts))
+        words, end = [], len(letters)
+        while end:
+            start = best[end][1]
+            words.append(letters[start:end] if end - start > 1 else typed[start])
+            end = start
+        return " ".join(reversed(words))
+
+    def _cost(self, word: str) -> float:
+        if len(word) == 1 and word not in "aiu":
+            return STRAY_LETTER_COST
+        return (
+            WORD_COST + math.log(1 + self._ranks[word]) if word in self._ranks else STRAY_LETTER_COST * len(word) ** 2
+        )

@@ -1,0 +1,101 @@
+"""The mean of several pretrained embedding tables, and how much of the text each covers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from zoo.data.vector_files import look_up
+from zoo.errors import ZooError
+from zoo.families.classifier.recurrent.config import Config
+from zoo.families.contract import Job
+from zoo.nn.hub_encoder import HubEncoder
+from zoo.progress import report
+from zoo.recipe import HubModel
+from zoo.store.results import Table
+
+DEVIATION = 0.5
+
+
+def hub_pieces(model: HubModel) -> list[str]:
+    """A Hub model's WordPiece vocabulary in its order, without marks."""
+    tokenizer = _hub_table(model.repository, model.commit)[0]
+    pieces = sorted(tokenizer.get_vocab().items(), key=lambda item: item[1])
+    if not any(piece.startswith("##") and piece[2:].isalpha() for piece, _ in pieces):
+        raise ZooError(f"'tokenizer.pieces' needs a WordPiece vocabulary, as BERT has. {model.repository} has another.")
+    return [piece for piece, _ in pieces if piece == piece.lower() and not piece.startswith("[unused")]
+
+
+def averaged(
+    config: Config, job: Job, tokens: Sequence[str], raw: Counter[str], clean: Counter[str]
+) -> tuple[np.ndarray, Table]:
+    """A row for each token, and the coverage of the words counted before and after clean-up.
+
+    With an adapter, the rows keep all the widest table's columns; the most telling ones come first.
+    """
+    words = list(dict.fromkeys([*tokens, *raw, *clean]))
+    random, width = np.random.default_rng(config.seed), config.model.embedding_width
+    tables, coverage = [], []
+    for name in config.tables():
+        vectors, listed = _look_up(name, config, job, words)
+        own = {word for word, known in zip(words, listed, strict=True) if known}
+        shares = [share for counts in (raw, clean) for share in _covered(counts, own)]
+        report(f"'{name}' covers {shares[2]:.1%} of the words and {shares[3]:.1%} of the text, after clean-up")
+        coverage.append([name, *shares])
+        vectors = vectors[: len(tokens)]
+        if not (known := vectors.any(axis=1)).any():
+            raise ZooError(f"The embedding table '{name}' has none of the vocabulary's words.")
+        vectors[~known] = random.normal(vectors[known].mean(), vectors[known].std(), ((~known).sum(), vectors.shape[1]))
+        tables.append(_standardized(vectors, width))
+    kept = max([width, *(table.shape[1] for table in tables)]) if config.training.adapter_width else width
+    padded = [np.pad(table, ((0, 0), (0, max(0, kept - table.shape[1]))))[:, :kept] for table in tables]
+    mean = np.mean(padded, axis=0) if tables else random.normal(size=(len(tokens), kept))
+    columns = ["table", "words as typed", "text as typed", "words after clean-up", "text after clean-up"]
+    table = Table(title="Share that has an embedding of its own", columns=columns, rows=coverage)
+    return (mean * DEVIATION / mean[:, :width].std()).astype(np.float32), table
+
+
+def _look_up(name: str, config: Config, job: Job, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each word's vector, which may be made of its pieces or be zeros, and whether the table lists the word whole."""
+    if name not in config.embeddings:
+        return look_up(job.data[name].files[0], words)
+    table = config.embeddings[name]
+    if isinstance(table, HubModel):
+        tokenizer, matrix = _hub_table(table.repository, table.commit)
+        listed, unknown = tokenizer.get_vocab(), tokenizer.unk_token_id
+        split = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"]
+        pieces = [
+            [listed[word]] if word.startswith("##") and word in listed else [each for each in ids if each != unknown]
+            for word, ids in zip(words, split, strict=True)
+        ]
+        vectors = np.array([matrix[ids].sum(axis=0) / max(1, len(ids)) for ids in pieces])
+        return vectors, np.array([len(ids) == 1 for ids in pieces])
+    artifact, model = job.parents[table.parent]
+    if artifact.manifest.task == "word-vectors":
+        known = np.array([word in model for word in words])
+        return model.vectors[[model.key_to_index.get(word, 0) for word in words]] * known[:, None], known
+    if artifact.manifest.task == "language-model":
+        return model.embed_words(words), np.array([len(model.tokenizer.encode(word)) == 1 for word in words])
+    raise ZooError(f"'embeddings.{name}' needs word vectors or a language model, which {artifact.reference} is not.")
+
+
+@lru_cache(maxsize=4)
+def _hub_table(repository: str, commit: str) -> tuple[Any, np.ndarray]:
+    encoder = HubEncoder(repository, commit, "cpu")
+    return encoder.tokenizer, encoder.network.get_input_embeddings().weight.detach().float().numpy().copy()
+
+
+def _covered(counts: Counter[str], own: set[str]) -> list[float]:
+    covered = [count for word, count in counts.items() if word in own]
+    return [len(covered) / max(1, len(counts)), sum(covered) / max(1, counts.total())]
+
+
+def _standardized(vectors: np.ndarray, width: int) -> np.ndarray:
+    """Centred and of one size, so that no table drowns another. A wider one is turned to its principal axes."""
+    vectors = vectors - vectors.mean(axis=0)
+    if vectors.shape[1] > width:
+        vectors = vectors @ np.linalg.eigh((vectors.T @ vectors).astype(np.float64))[1][:, ::-1].astype(np.float32)
+    standard: np.ndarray = vectors / vectors[:, :width].std()
+    return standard

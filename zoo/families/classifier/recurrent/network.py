@@ -1,0 +1,97 @@
+"""The recurrent classifier's network."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.families.classifier.heads.model import Network
+from zoo.families.classifier.recurrent.config import Shape
+from zoo.families.classifier.recurrent.layers import Attention, BothWays, Capsules
+from zoo.nn.grouping import by_length, mean_and_max, real_positions
+
+# Each call steps through time anew, so a recurrent layer would rather have some padding than small groups.
+CPU_PADDING = 768
+
+
+class Recurrent(Network):
+    """`adapter`, if set for training, maps a wider frozen table to corrections of the embedding."""
+
+    def __init__(self, tokens: int, shape: Shape, logits: int) -> None:
+        super().__init__()
+        self.shape = shape
+        self.embedding = nn.Parameter(torch.empty(tokens, shape.embedding_width))
+        self.adapter: Adapter | None = None
+        self.layers = nn.ModuleList([BothWays(nn.LSTM, shape.embedding_width, shape.lstm_width)])
+        widths = [2 * shape.lstm_width]
+        if shape.gru_width:
+            self.layers.append(BothWays(nn.GRU, widths[0], shape.gru_width))
+            widths.append(2 * shape.gru_width)
+        self.attentions = nn.ModuleList(map(Attention, widths if shape.attention else []))
+        self.capsules = (
+            Capsules(widths[-1], shape.capsules, shape.capsule_width, shape.routing) if shape.capsules else None
+        )
+        self.feature_mean, self.feature_deviation = nn.Buffer(torch.zeros(2)), nn.Buffer(torch.ones(2))
+        pooled = sum(widths) * shape.attention + 2 * widths[-1] * shape.pooling + bool(shape.capsules)
+        self.head = nn.Sequential(
+            nn.Linear(pooled + 2 * shape.features, shape.head_width),
+            nn.ReLU(),
+            nn.BatchNorm1d(shape.head_width) if shape.batch_norm else nn.Identity(),
+            nn.Dropout(shape.head_dropout),
+        )
+        self.output = nn.Linear(shape.head_width, logits)
+
+    def forward(self, texts: Sequence[Sequence[int]], features: Tensor) -> Tensor:
+        table: Tensor = self.embedding
+        if self.training or self.adapter:
+            # Only the batch's own rows, so that their gradient is gathered once and not for each group.
+            used, places = np.unique(np.fromiter(itertools.chain(*texts), np.int64), return_inverse=True)
+            texts = np.split(places, np.cumsum([len(text) for text in texts[:-1]]))  # type: ignore[assignment]
+            table = self.rows(torch.from_numpy(used).to(table.device))
+        # The recurrent kernels are no faster in half precision at these widths.
+        with torch.autocast(table.device.type, enabled=False):
+            pooled = by_length(texts, lambda *group: self.pool(table.float(), *group), table.device, CPU_PADDING)
+            pooled = nn.functional.dropout(pooled, self.shape.pooled_dropout, self.training)
+            if self.shape.features:
+                pooled = torch.cat([pooled, (features - self.feature_mean) / self.feature_deviation], dim=1)
+            logits: Tensor = self.output(self.head(pooled))
+        return logits
+
+    def rows(self, ids: Tensor) -> Tensor:
+        rows = nn.functional.embedding(ids, self.embedding)
+        return rows + self.adapter(ids) if self.adapter else rows
+
+    def pool(self, table: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
+        states, real = nn.functional.embedding(ids, table), real_positions(lengths, ids.shape[1])
+        if self.training:
+            # A text loses the same channels at every step.
+            states = states * nn.functional.dropout(torch.ones_like(states[:, :1]), self.shape.channel_dropout)
+        parts = []
+        for layer, attention in itertools.zip_longest(self.layers, self.attentions):
+            states = layer(states, lengths)
+            if attention:
+                parts.append(attention(states, real))
+        if self.shape.pooling:
+            parts += mean_and_max(states, real)
+        if self.capsules:
+            parts.append(self.capsules(states, real))
+        return torch.cat(parts, dim=1)
+
+
+class Adapter(nn.Module):
+    """What it learns from the words of the training text carries over to their neighbours in the table."""
+
+    table: Tensor
+
+    def __init__(self, table: Tensor, width: int, output_width: int, dropout: float) -> None:
+        super().__init__()
+        self.table = nn.Buffer(table, persistent=False)
+        last = nn.Linear(width, output_width, bias=False)
+        nn.init.zeros_(last.weight)
+        self.layers = nn.Sequential(nn.Dropout(dropout), nn.Linear(table.shape[1], width), nn.GELU(), last)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        corrections: Tensor = self.layers(self.table[ids])
+        return corrections

@@ -1,0 +1,1 @@
+"""ULMFiT on one of our language models, blended with a linear model."""

@@ -1,0 +1,59 @@
+"""ULMFiT's entry in the table of architectures."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from zoo.data.tokenizers import load_tokenizer, tokenizer_class
+from zoo.errors import ZooError
+from zoo.families.classifier.contract import Architecture
+from zoo.families.classifier.linear import LINEAR_WEIGHTS, Linear
+from zoo.families.classifier.rows import Dataset, read_dataset
+from zoo.families.classifier.ulmfit.config import Config, Learned
+from zoo.families.classifier.ulmfit.model import Blended
+from zoo.families.classifier.ulmfit.network import Network
+from zoo.families.contract import Job, Loaded, Trained, with_parent_network
+from zoo.nn.devices import choose_device
+from zoo.nn.saving import restore
+from zoo.settings import parse
+from zoo.store.artifact import Artifact
+from zoo.store.weights import WEIGHTS, load_weights
+
+if TYPE_CHECKING:
+    from zoo.data.fetch import Fetched
+    from zoo.training.processes import Processes
+    from zoo.training.task import Task
+
+
+class Ulmfit(Architecture):
+    schema = Config
+
+    def parents(self, config: Config) -> list[str]:
+        return [config.vectors.parent] if config.vectors else []
+
+    def inherit(self, config: Config, parents: Mapping[str, Loaded]) -> Any:
+        if config.vectors and (task := parents[config.vectors.parent].artifact.manifest.task) != "word-vectors":
+            raise ZooError(f"'vectors.parent' must be word vectors, and {config.vectors.parent} is a {task}.")
+        return with_parent_network(config, parents)
+
+    def dataset(self, config: Config, data: Mapping[str, "Fetched"]) -> Dataset:
+        return read_dataset(data, config.split)
+
+    def train(self, config: Config, job: Job) -> Trained | None:
+        from zoo.families.classifier.ulmfit.training import train
+
+        return train(config, job)
+
+    def first_task(self, config: Config, job: Job, processes: "Processes") -> "Task":
+        from zoo.families.classifier.ulmfit.training import Run
+
+        return Run(config, job, processes).stage(config.model.layers + 1)
+
+    def load(self, config: Config, artifact: Artifact, device: str | None) -> Blended:
+        learned = parse(Learned, artifact.manifest.learned, f"The manifest in {artifact.folder}")
+        tokenizer = load_tokenizer(artifact.path(tokenizer_class(config.tokenizer).FILE).parent, config.tokenizer)
+        weights, labels = load_weights(artifact.path(WEIGHTS)), len(learned.labels)
+        network = restore(lambda: Network(tokenizer.size, labels, config.model), weights, choose_device(device))
+        return Blended(network, Linear.restore(load_weights(artifact.path(LINEAR_WEIGHTS)), labels), tokenizer, learned)
+
+
+ARCHITECTURE = Ulmfit()

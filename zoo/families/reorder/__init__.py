@@ -1,0 +1,81 @@
+"""Transformers that put a sentence's words back in order."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from zoo.errors import ZooError
+from zoo.families.contract import Family, Job, Loaded, Measured, Test, Trained
+from zoo.families.reorder.config import Config
+from zoo.families.reorder.model import Reorderer, require_beam
+from zoo.families.reorder.network import Network
+from zoo.families.reorder.words import WORDS, Vocabulary
+from zoo.nn.devices import choose_device
+from zoo.nn.saving import restore
+from zoo.store.artifact import Artifact
+from zoo.store.manifest import read_json
+from zoo.store.weights import WEIGHTS, load_weights
+
+if TYPE_CHECKING:
+    from zoo.training.processes import Processes
+    from zoo.training.task import Task
+
+
+class Reorderers(Family):
+    task = "reorder"
+    schema = Config
+    file_evaluation = "typed"
+
+    def inherit(self, config: Config, parents: Mapping[str, Loaded]) -> Config:
+        from zoo.families.reorder.training import recipe_parameters
+
+        recipe_parameters(config)
+        return config
+
+    def check(self, config: Config, test: Test) -> None:
+        from zoo.families.reorder.evaluation import check
+
+        check(config, test)
+
+    def train(self, config: Config, job: Job) -> Trained | None:
+        from zoo.families.reorder.training import train
+
+        return train(config, job)
+
+    def first_task(self, config: Config, job: Job, processes: "Processes") -> "Task":
+        from zoo.families.reorder.training import set_up
+
+        return set_up(config, job, processes).task
+
+    def load(self, config: Config, artifact: Artifact, device: str | None, *, beam: int | None = None) -> Reorderer:
+        decoding = config.decoding
+        if beam is not None:
+            require_beam("beam", beam)
+            decoding = decoding.model_copy(update={"beam": beam})
+        words = read_json(artifact.path(WORDS))
+        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            raise ZooError(f"{artifact.path(WORDS)} is not a list of words.")
+        vocabulary, weights = Vocabulary(words, config.model.affixes), load_weights(artifact.path(WEIGHTS))
+        network = restore(lambda: Network(vocabulary.sizes, config.model), weights, choose_device(device))
+        return Reorderer(network, vocabulary, decoding)
+
+    def evaluate(self, config: Config, model: Any, test: Test) -> Measured:
+        from zoo.families.reorder.evaluation import evaluate
+
+        return evaluate(config, model, test)
+
+    def run(self, model: Reorderer, texts: list[str], *, top_k: int | None = None) -> Iterator[dict[str, Any]]:
+        if top_k is None:
+            return ({"reordered": text} for text in model.reorder(texts))
+        require_beam("top_k", top_k)
+        return (
+            {"reordered": found[0].text, "alternatives": {text: float(f"{chance:.4g}") for text, chance in found}}
+            for found in model.n_best(texts, top_k)
+        )
+
+    def show(self, text: str, result: dict[str, Any]) -> str:
+        if "alternatives" not in result:
+            return str(result["reordered"])
+        return "".join(f"{chance:.3f}\t{order}\n" for order, chance in result["alternatives"].items())
+
+
+FAMILY = Reorderers()

@@ -1,0 +1,85 @@
+"""A reorderer's recipe."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from zoo.data.source import Pattern
+from zoo.recipe import Evaluation, Recipe
+from zoo.settings import Name, Settings, Share
+from zoo.store.weights import Storage
+from zoo.training.settings import Positive, TrainingSettings
+
+MAX_BEAM = 100
+Chance = Annotated[float, Field(ge=0, le=1)]
+
+
+class SentenceSettings(Settings):
+    """A sentence is "common" if it has up to `common_length` words, all among the `common_words` most frequent."""
+
+    boundary: Pattern = r"(?<=[.!?\u0964\u061f])\s+"
+    min_words: Annotated[int, Field(ge=2)] = 3
+    common_words: Positive = 10_000
+    common_length: Positive = 30
+
+
+class SentenceSplit(Settings):
+    validation: Annotated[float, Field(gt=0, lt=0.5)] = 0.02
+    test: Annotated[float, Field(ge=0, lt=0.5)] = 0.05
+
+
+class Shape(Settings):
+    vocabulary: Annotated[int, Field(ge=8)] = 10_000
+    affixes: Annotated[int, Field(gt=0)] = 2000
+    max_words: Annotated[int, Field(ge=2, le=256)] = 64
+    embedding_width: Positive = 128
+    width: Positive = 192
+    layers: Annotated[int, Field(gt=0, le=64)] = 4
+    heads: Positive = 4
+    hidden_width: Positive = 768
+    dropout: Share = 0.1
+
+    @model_validator(mode="after")
+    def _heads_divide_the_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("'width' must be a multiple of 'heads'")
+        return self
+
+
+class Training(TrainingSettings):
+    """`batch_size` counts words."""
+
+    batch_size: Positive = 2048
+    optimizer: Literal["adamw", "muon", "sgd", "nt-asgd"] = "muon"
+    muon_learning_rate: Annotated[float, Field(gt=0)] = 0.003
+    weight_decay: Annotated[float, Field(ge=0)] = 0.05
+    clip: Annotated[float, Field(gt=0)] = 1.0
+    common_only: bool = False
+    as_typed: Chance = 0.4
+    word_dropout: Share = 0.03
+    cropping: Share = 0.1
+
+
+class Decoding(Settings):
+    beam: Annotated[int, Field(gt=0, le=MAX_BEAM)] = 8
+    choice: Literal["likeliest", "expected-score"] = "likeliest"
+
+
+class SentenceEvaluation(Evaluation):
+    kind: Literal["typed", "common", "unknown", "long"] = "typed"
+
+
+class Config(Recipe):
+    sentences: SentenceSettings = SentenceSettings()
+    split: SentenceSplit = SentenceSplit()
+    model: Shape = Shape()
+    training: Training = Training()
+    decoding: Decoding = Decoding()
+    storage: Storage = "float16"
+    evaluations: dict[Name, SentenceEvaluation] = {}  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _from_scratch(self) -> Self:
+        if self.parent is not None:
+            raise ValueError("a reorderer is trained from scratch, so it has no 'parent'")
+        return self

@@ -1,0 +1,116 @@
+"""The reorderer that `zoo.load` returns."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, overload
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo.errors import ZooError
+from zoo.families.reorder.config import MAX_BEAM, Decoding
+from zoo.families.reorder.network import Network
+from zoo.families.reorder.search import Pointer, Scorer, beam_search, expected_overlaps
+from zoo.families.reorder.words import Vocabulary
+from zoo.texts import chunks, require_count, text_chunks
+
+# Words and steps whose keys and values are held at once.
+CPU_PLACES, GPU_PLACES = 8000, 200_000
+
+
+class Alternative(NamedTuple):
+    """`probability` is among all the orders of the same words."""
+
+    text: str
+    probability: float
+
+
+class Found(NamedTuple):
+    chosen: str
+    alternatives: list[Alternative]
+
+
+class Searcher(ABC):
+    def __init__(self, vocabulary: Vocabulary, max_words: int, decoding: Decoding, device: torch.device) -> None:
+        self.vocabulary, self.max_words, self._decoding, self._device = vocabulary, max_words, decoding, device
+
+    @abstractmethod
+    def _scorer(self, features: Tensor, beam: int) -> Scorer: ...
+
+    @overload
+    def reorder(self, texts: str) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def reorder(self, texts: Iterable[str]) -> list[str]: ...
+    def reorder(self, texts: str | Iterable[str]) -> str | list[str]:
+        """Each text's words, exactly as typed, in their best order."""
+        found = [each.chosen for each in self._search(texts, self._decoding.beam)]
+        return found[0] if isinstance(texts, str) else found
+
+    @overload
+    def n_best(self, texts: str, n: int = 5) -> list[Alternative]: ...  # type: ignore[overload-overlap]
+    @overload
+    def n_best(self, texts: Iterable[str], n: int = 5) -> list[list[Alternative]]: ...
+    def n_best(self, texts: str | Iterable[str], n: int = 5) -> list[Alternative] | list[list[Alternative]]:
+        """Up to `n` distinct orders, the likeliest first."""
+        require_beam("n", n)
+        found = [each.alternatives[:n] for each in self._search(texts, max(n, self._decoding.beam))]
+        return found[0] if isinstance(texts, str) else found
+
+    def _search(self, texts: str | Iterable[str], beam: int) -> Iterator[Found]:
+        places = CPU_PLACES if self._device.type == "cpu" else GPU_PLACES
+        for chunk in text_chunks(texts):
+            bags, by_count, found = list(map(self._bag, chunk)), defaultdict(list), {}
+            for index, bag in enumerate(bags):
+                by_count[len(bag)].append(index)
+            for count, indexes in by_count.items():
+                for rows in chunks(indexes, max(1, places // max(1, count * (1 + beam)))):
+                    found |= dict(zip(rows, self._search_alike([bags[row] for row in rows], beam), strict=True))
+            yield from (found[index] for index in range(len(bags)))
+
+    def _bag(self, text: str) -> list[str]:
+        """Sorted, so that every shuffle is the very same computation."""
+        if len(words := text.split(maxsplit=self.max_words)) > self.max_words:
+            raise ZooError(
+                f"The text that begins '{text.strip()[:40]}' has more than {self.max_words} words, which is this "
+                "model's limit. Give one sentence at a time."
+            )
+        return sorted(words)
+
+    @torch.no_grad()
+    def _search_alike(self, bags: list[list[str]], beam: int) -> list[Found]:
+        if len(bags[0]) < 2:
+            return [Found("".join(bag), [Alternative("".join(bag), 1.0)]) for bag in bags]
+        features = torch.from_numpy(np.stack([self.vocabulary.features(bag) for bag in bags])).to(self._device)
+        identities = torch.tensor([list(map(bag.index, bag)) for bag in bags], device=self._device)
+        orders, totals = beam_search(self._scorer(features, beam), identities, beam)
+        choices = [0] * len(bags)
+        if self._decoding.choice == "expected-score":
+            letters = torch.tensor([[len(word) + 1 for word in bag] for bag in bags], device=self._device)
+            ordered = (part[:, None].expand_as(orders).gather(2, orders) for part in (identities, letters))
+            choices = expected_overlaps(next(ordered), next(ordered), totals).argmax(dim=1).tolist()
+        found = []
+        for bag, rows, scores, choice in zip(bags, orders.tolist(), totals.tolist(), choices, strict=True):
+            alternatives = [
+                Alternative(" ".join(bag[place] for place in row), float(np.exp(score)))
+                for row, score in zip(rows, scores, strict=True)
+                if score > -np.inf
+            ]
+            found.append(Found(alternatives[choice].text, alternatives))
+        return found
+
+
+class Reorderer(Searcher):
+    def __init__(self, network: Network, vocabulary: Vocabulary, decoding: Decoding) -> None:
+        super().__init__(vocabulary, network.shape.max_words, decoding, network.starts.device)
+        self.network = network
+
+    def _scorer(self, features: Tensor, beam: int) -> Scorer:
+        return Pointer(self.network, features, beam)
+
+
+def require_beam(name: str, value: int) -> None:
+    require_count(name, value, 1)
+    if value > MAX_BEAM:
+        raise ZooError(f"'{name}' can be at most {MAX_BEAM}, not {value}.")

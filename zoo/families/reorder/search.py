@@ -1,0 +1,87 @@
+"""Batched beam search over the orders of bags that have the same number of words."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from zoo.families.reorder.network import Network, earlier_copies, first_copies
+
+
+class Scorer(Protocol):
+    def scores(self, step: int, left: Tensor, allowed: Tensor) -> Tensor:
+        """The log probability [batch, beam, words] that each word comes next."""
+
+    def advance(self, parents: Tensor, chosen: Tensor) -> None:
+        """Each new row of the beam continues one of the old `parents` [batch, beam] with its `chosen` word."""
+
+
+def beam_search(scorer: Scorer, identities: Tensor, beam: int) -> tuple[Tensor, Tensor]:
+    """Orders [batch, beam, words] and their log probabilities, the best first. Spare rows have minus infinity."""
+    (batch, count), copies = identities.shape, earlier_copies(identities)
+    rows = torch.arange(batch, device=identities.device)[:, None]
+    left = torch.ones((batch, 1, count), dtype=torch.bool, device=identities.device)
+    orders, totals = identities.new_zeros((batch, 1, 0)), torch.zeros((batch, 1), device=identities.device)
+    for step in range(count):
+        allowed = first_copies(left, copies)
+        scores = (totals[:, :, None] + scorer.scores(step, left, allowed)).masked_fill(~allowed, -torch.inf).flatten(1)
+        # A stable sort, so that a tie goes the same way in any batch.
+        totals, best = (part[:, :beam] for part in scores.sort(dim=1, descending=True, stable=True))
+        parents, chosen = best // count, best % count
+        orders = torch.cat([orders[rows, parents], chosen[:, :, None]], dim=2)
+        left = left[rows, parents].scatter(2, chosen[:, :, None], False)
+        scorer.advance(parents, chosen)
+    return orders, totals
+
+
+class Pointer:
+    """The network as a scorer.
+
+    Every step's keys and values stay where they were written. Each row of the beam attends only to its own ancestors
+    among them, so nothing is copied when the beam is reordered.
+    """
+
+    def __init__(self, network: Network, features: Tensor, beam: int) -> None:
+        (batch, self._count, _), shape = features.shape, network.shape
+        self._network, self._rows = network, torch.arange(batch, device=features.device)[:, None]
+        bag, self._placed = network.embed(features)
+        size = batch, shape.heads, self._count * (1 + beam), shape.width // shape.heads
+        self._caches = [(bag.new_empty(size), bag.new_empty(size)) for _ in network.blocks]
+        for block, cache in zip(network.blocks, self._caches, strict=True):
+            bag = block(bag, None, cache)
+        self._keys, self._places = network.keys(bag), network.places(self._count)
+        self._slopes = network.slopes()[:, None, None]
+        self._inputs = network.starts[0].expand(batch, 1, -1)
+        # For each cached step: how long ago it was, and whether it is one of a row's ancestors [batch, beam, steps].
+        self._ages, self._ancestors = bag.new_zeros(0), torch.zeros((batch, 1, 0), dtype=torch.bool, device=bag.device)
+
+    def scores(self, step: int, left: Tensor, allowed: Tensor) -> Tensor:
+        if step == self._count - 1:
+            return torch.zeros(left.shape, device=left.device)
+        (batch, beam, _), start = left.shape, self._count + len(self._ages)
+        own = torch.eye(beam, dtype=torch.bool, device=left.device).expand(batch, -1, -1)
+        self._ancestors = torch.cat([self._ancestors, own], dim=2)
+        self._ages = torch.cat([self._ages + 1, self._ages.new_zeros(beam)])
+        falling = -self._slopes * torch.cat([self._ages.new_zeros(self._count), self._ages])
+        bias = torch.where(torch.cat([left, self._ancestors], dim=2)[:, None], falling, -torch.inf)
+        states = self._inputs + self._places[step]
+        for block, cache in zip(self._network.blocks, self._caches, strict=True):
+            states = block(states, bias, cache, start)
+        return self._network.point(states, self._keys, allowed)
+
+    def advance(self, parents: Tensor, chosen: Tensor) -> None:
+        self._ancestors, self._inputs = self._ancestors[self._rows, parents], self._placed[self._rows, chosen]
+
+
+def expected_overlaps(sentences: Tensor, letters: Tensor, totals: Tensor) -> Tensor:
+    """For each row of a beam, the characters in its longest common stretch with the others, weighted by their chances.
+
+    `sentences` [batch, beam, words] are word identities, and `letters` their lengths with a space.
+    """
+    run = longest = torch.zeros_like(sentences[:, :, None].expand(-1, -1, sentences.shape[1], -1))
+    for word, size in zip(sentences.unbind(2), letters.unbind(2), strict=True):
+        same = word[:, :, None, None] == sentences[:, None]
+        run = same * (torch.nn.functional.pad(run, (1, -1)) + size[:, :, None, None])
+        longest = torch.maximum(longest, run)
+    expected = (longest.amax(dim=3) * totals.softmax(dim=1)[:, None]).sum(dim=2)
+    return expected.masked_fill(totals.isinf(), -1)

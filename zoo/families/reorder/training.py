@@ -1,0 +1,97 @@
+"""From a recipe and its text to a saved reorderer."""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from zoo.data.source import SPLITS
+from zoo.errors import ZooError
+from zoo.families.contract import Job, Trained
+from zoo.families.reorder.baselines import ORDER, NGramReorderer, Shuffler
+from zoo.families.reorder.config import Config, Decoding
+from zoo.families.reorder.model import Reorderer
+from zoo.families.reorder.network import Network
+from zoo.families.reorder.sentences import PLAIN, TRAIN, VALIDATION, Sentences, prepare
+from zoo.families.reorder.task import Restoring
+from zoo.families.reorder.words import WORD, WORDS, Vocabulary, feature_sizes
+from zoo.nn.devices import choose_device
+from zoo.nn.saving import arrays_of, count_parameters
+from zoo.progress import report
+from zoo.store.results import Table
+from zoo.store.weights import WEIGHTS, save_weights
+from zoo.training.loop import fit, summary
+from zoo.training.processes import Processes, join
+
+PARAMETER_LIMIT = 20_000_000
+
+
+class SetUp(NamedTuple):
+    """`trained_on` marks sentences, and `features` describe each of their `words`."""
+
+    sentences: Sentences
+    trained_on: np.ndarray
+    vocabulary: Vocabulary
+    features: np.ndarray
+    task: Restoring
+
+
+def recipe_parameters(config: Config) -> int:
+    """With a full vocabulary. The task's rule is checked before any text is read."""
+    with torch.device("meta"):
+        count = count_parameters(Network(feature_sizes(config.model.vocabulary, config.model.affixes), config.model))
+    if count >= PARAMETER_LIMIT:
+        raise ZooError(
+            f"This recipe has {count:,} parameters, and a reorderer must have fewer than {PARAMETER_LIMIT:,}. "
+            "Lower 'model.width', 'model.layers' or 'model.vocabulary'."
+        )
+    return count
+
+
+def set_up(config: Config, job: Job, processes: Processes) -> SetUp:
+    sentences = prepare(config, job.data)
+    usable = sentences.common | (not config.training.common_only)
+    training, validation = (usable & (sentences.splits == split) for split in (TRAIN, VALIDATION))
+    if not (training.any() and validation.any()):
+        raise ZooError(
+            f"The text has {usable.sum()} distinct sentences, too few to train and to validate on. "
+            "Add text, or raise 'split.validation'."
+        )
+    counts = np.bincount(sentences.plain_stream(training))
+    # A word that is seen once stays unknown, which teaches the network what to do with those.
+    commonest = np.argsort(-counts, kind="stable")[: min(config.model.vocabulary, (counts > 1).sum())]
+    vocabulary = Vocabulary([sentences.words[word] for word in commonest], config.model.affixes)
+    features = vocabulary.features(sentences.words)
+    torch.manual_seed(config.seed)
+    network, chosen = Network(vocabulary.sizes, config.model), (np.flatnonzero(training), np.flatnonzero(validation))
+    task = Restoring(network, sentences, features, chosen, config.training, processes, config.seed)
+    return SetUp(sentences, training, vocabulary, features, task)
+
+
+def train(config: Config, job: Job) -> Trained | None:
+    with join(choose_device(job.device)) as processes:
+        sentences, trained_on, vocabulary, features, task = set_up(config, job, processes)
+        report(f"Training {count_parameters(task.network):,} parameters on {trained_on.sum():,} sentences")
+        history = fit(task, job.work, config.seed)
+    if not processes.writes:
+        return None
+    save_weights(job.output / WEIGHTS, arrays_of(task.network), config.storage)
+    (job.output / WORDS).write_bytes(json.dumps(vocabulary.words, ensure_ascii=False, separators=(",", ":")).encode())
+
+    def ngram() -> NGramReorderer:
+        words = features[:, WORD][sentences.plain_stream(trained_on)]
+        return NGramReorderer(words, sentences.lengths[trained_on, PLAIN], vocabulary, config)
+
+    rows: list[list[str | int | float]] = [
+        [name, int((part := sentences.splits == split).sum()), int((part & sentences.common).sum())]
+        for split, name in enumerate(SPLITS)
+    ]
+    return Trained(
+        parameters=count_parameters(task.network),
+        training=summary([history]),
+        log=history.log,
+        baselines={f"{ORDER}-gram": ngram, "random order": lambda: Shuffler(vocabulary)},
+        variants={"greedy": lambda: Reorderer(task.network, vocabulary, Decoding(beam=1))},
+        tables=[Table(title="Distinct sentences", columns=["split", "all", "of common words"], rows=rows)],
+    )

@@ -1,0 +1,22 @@
+"""Scores for restored sentences."""
+
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+from sacrebleu.metrics.bleu import BLEU
+
+from zoo.metrics.figures import Figure, share_tolerance
+
+
+def substring_score(first: str, second: str) -> float:
+    """The longest common substring, in characters, over the longer string's length."""
+    if first == second:
+        return 1.0
+    # With autojunk, the frequent letters of a string of 200 or more are ignored.
+    return SequenceMatcher(None, first, second, autojunk=False).find_longest_match().size / max(len(first), len(second))
+
+
+def bleu(found: Sequence[str], wanted: Sequence[str]) -> Figure:
+    """Corpus BLEU from 0 to 1, on words as spaces part them."""
+    value = BLEU(tokenize="none", force=True).corpus_score(found, [wanted]).score / 100
+    return Figure(value, None, len(found), share_tolerance(len(found)))

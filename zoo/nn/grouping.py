@@ -1,0 +1,48 @@
+"""Running a network on texts of like length together, so that little of its work is padding."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# The most tokens in a group, padding included.
+CPU_TOKENS, GPU_TOKENS, GPU_PADDING = 8192, 65536, 16384
+
+
+def by_length(
+    texts: Sequence[Sequence[int]], run: Callable[[Tensor, Tensor], Tensor], device: torch.device, cpu_padding: int
+) -> Tensor:
+    """Give `run` ids [batch, time], padded with 0, and their lengths. Its rows come back in the order of `texts`.
+
+    On a CPU, a group ends before its padding would pass `cpu_padding` tokens.
+    """
+    lengths = np.array([len(text) for text in texts])
+    order, results = np.argsort(-lengths, kind="stable"), []
+    limits = (CPU_TOKENS, cpu_padding) if device.type == "cpu" else (GPU_TOKENS, GPU_PADDING)
+    for rows in _groups(order, lengths, *limits):
+        ids = np.zeros((len(rows), lengths[rows[0]]), np.int64)
+        for line, row in zip(ids, rows, strict=True):
+            line[: lengths[row]] = texts[row]
+        results.append(run(torch.from_numpy(ids).to(device), torch.from_numpy(lengths[rows]).to(device)))
+    return torch.cat(results)[torch.from_numpy(np.argsort(order)).to(device)]
+
+
+def real_positions(lengths: Tensor, steps: int) -> Tensor:
+    """[batch, time], false at padding."""
+    return torch.arange(steps, device=lengths.device) < lengths[:, None]
+
+
+def mean_and_max(states: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+    """Pool `states` [batch, time, width] over their real positions."""
+    shares = (real / real.sum(dim=1, keepdim=True)).to(states.dtype)
+    return (shares[:, None] @ states)[:, 0], states.masked_fill(~real[:, :, None], -torch.inf).amax(dim=1)
+
+
+def _groups(order: np.ndarray, lengths: np.ndarray, tokens: int, padding: int) -> Iterator[np.ndarray]:
+    while len(order):
+        longest = lengths[order[0]]
+        wasted = np.cumsum(longest - lengths[order[: max(1, tokens // longest)]])
+        size = int(np.searchsorted(wasted, padding, side="right"))
+        yield order[:size]
+        order = order[size:]
