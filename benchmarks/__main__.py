@@ -2,16 +2,17 @@
 
 import sys
 
-from benchmarks import corpus, hub, loading
+from benchmarks import corpus, hub, loading, reordering, toxicity
 
 # The corpus goes first, while this process is small: a child inherits its parent's peak memory.
-BENCHMARKS = {"corpus": corpus, "hub": hub, "loading": loading}
+BENCHMARKS = {"corpus": corpus, "hub": hub, "loading": loading, "toxicity": toxicity, "reordering": reordering}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"There is no benchmark called {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
 missed = False
 for benchmark in sys.argv[1:] or BENCHMARKS:
-    for name, value, limit in BENCHMARKS[benchmark].measure():
-        print(f"{name}: {value:.2f} (at most {limit:g}){' MISSED' * (value > limit)}", flush=True)
-        missed |= value > limit
+    for result in BENCHMARKS[benchmark].measure():
+        limit = f"at {'least' if result.at_least else 'most'} {result.limit:g}"
+        print(f"{result.name}: {result.value:.2f} ({limit}){' MISSED' * result.missed}", flush=True)
+        missed |= result.missed
 sys.exit(missed)

@@ -6,12 +6,10 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.loading import LIBRARIES
-from benchmarks.measuring import Result, load_seconds, run
+from benchmarks.measuring import Result, load_seconds, peak_megabytes, run
 from tests.loopback_hub import Hub
 
 DOWNLOAD = "import sys; from zoo.store.remote import fetch_files; fetch_files(sys.argv[1], 'main', ['*'], 'model')"
-# A process starts with its parent's peak memory as its own, so a small one goes between.
-PEAK = "import sys; from benchmarks.measuring import run; print(run(*sys.argv[1:]).megabytes)"
 
 
 def measure() -> Iterator[Result]:
@@ -26,5 +24,5 @@ def measure() -> Iterator[Result]:
         peaks = []
         for megabytes in (50, 500):
             hub.add(f"team/file-{megabytes}", {"weights.safetensors": bytes(megabytes * 10**6)})
-            peaks.append(float(run("-c", PEAK, "-c", DOWNLOAD, f"team/file-{megabytes}", **settings).output))
+            peaks.append(peak_megabytes("-c", DOWNLOAD, f"team/file-{megabytes}", **settings))
         yield Result("downloading and hashing 500 MB, peak memory over that of 50 MB", peaks[1] / peaks[0], 1.2)

@@ -11,6 +11,11 @@ class Result(NamedTuple):
     name: str
     value: float
     limit: float
+    at_least: bool = False
+
+    @property
+    def missed(self) -> bool:
+        return self.value < self.limit if self.at_least else self.value > self.limit
 
 
 class Cost(NamedTuple):
@@ -35,6 +40,12 @@ def run(*arguments: object, **environment: object) -> Cost:
         raise SystemExit(f"The benchmark's process failed: {arguments}")
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Cost(time.perf_counter() - start, peak_bytes / 1e6, output)
+
+
+def peak_megabytes(*arguments: object, **environment: object) -> float:
+    """A process starts with its parent's peak memory as its own, so a small one goes between."""
+    between = "import sys; from benchmarks.measuring import run; print(run(*sys.argv[1:]).megabytes)"
+    return float(run("-c", between, *arguments, **environment).output)
 
 
 def load_seconds(reference: str, library: str, **environment: object) -> float:

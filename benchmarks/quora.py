@@ -33,7 +33,9 @@ VARIANTS = {
 METRICS = ("auc", "f1", "precision", "recall")
 
 if __name__ == "__main__":
-    results = resolve(zoo.train("quora-insincere", Path(sys.argv[1]), set=SETTINGS | {"studies.variants": VARIANTS})).results()
+    results = resolve(
+        zoo.train("quora-insincere", Path(sys.argv[1]), set=SETTINGS | {"studies.variants": VARIANTS})
+    ).results()
     values = {("the recipe", metric.name): metric.value for metric in results.metrics}
     values |= {(study.system, study.name): study.value for study in results.studies}
     systems = dict.fromkeys(system for system, _ in values)

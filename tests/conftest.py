@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import shutil
 import sys
@@ -11,11 +12,13 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest
 from filelock import FileLock
+from helpers import ONLINE, python
 from loopback_hub import Hub
 
 import zoo
 from zoo.cli import main
 from zoo.store import catalogue
+from zoo.workflows.load import resolve
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,6 +41,23 @@ def tiny(shared):
             return out if (out / "README.md").exists() else zoo.train(f"tiny-{name}", out, set=overrides, device="cpu")
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def downloaded(shared):
+    """A catalogue model's artifact. Its files on the Hub are fetched by another process, since this one is offline."""
+
+    def artifact(name):
+        if json.loads((catalogue.FOLDER / name / "manifest.json").read_bytes())["external"]:
+            if not os.environ.get("ZOO_TEST_HUB"):
+                pytest.skip("downloads from the Hub; set ZOO_TEST_HUB=1")
+            with FileLock(shared / f"{name}.lock"):
+                if not (shared / f"{name}.done").exists():
+                    python("import sys, zoo; zoo.download(sys.argv[1])", name, env=ONLINE)
+                    (shared / f"{name}.done").touch()
+        return resolve(name)
+
+    return artifact
 
 
 @pytest.fixture

@@ -11,13 +11,14 @@ import pytest
 
 import zoo
 from zoo import ZooError
+from zoo.data.fetch import fetch
 from zoo.families import FAMILIES
-from zoo.store import cards
+from zoo.store import cards, catalogue
 from zoo.workflows.bundle import checkout_card
 from zoo.workflows.load import resolve
 from zoo.workflows.recipes import build_recipe, read_recipe
 
-TINY = [name.replace("_", "-") for name in FAMILIES]
+TINY = [name.replace("_", "-") for name in FAMILIES] + ["recurrent"]
 BUNDLED = [model.name for model in zoo.list_models()]
 TEXTS = [
     "Ibu memasak nasi.",
@@ -31,8 +32,13 @@ TEXTS = [
 
 
 @pytest.fixture(params=TINY + BUNDLED)
-def reference(request, tiny):
-    return tiny(request.param) if request.param in TINY else request.param
+def reference(request, tiny, downloaded):
+    return tiny(request.param) if request.param in TINY else downloaded(request.param).manifest.name
+
+
+def best_order_probability(model, texts):
+    found = model.n_best(texts, 1)
+    return found[0].probability if isinstance(texts, str) else np.array([each[0].probability for each in found])
 
 
 def numeric_methods(reference):
@@ -41,18 +47,22 @@ def numeric_methods(reference):
         "language-model": lambda: [model.log_prob, model.perplexity, model.embed],
         "word-vectors": lambda: [partial(zoo.sentence_vectors, model)],
         "classifier": lambda: [model.predict_proba],
+        "reorder": lambda: [partial(best_order_probability, model)],
     }[zoo.info(reference).task]()
 
 
 def test_the_same_answer_alone_in_any_batch_and_from_threads(reference):
+    # A reorderer takes one sentence, and the large encoders would spend most of the suite's time on the long text.
+    brief = zoo.info(reference).task == "reorder" or zoo.info(reference).parameters > 10**8
+    texts = [text[:200] for text in TEXTS] if brief else TEXTS
     for method in numeric_methods(reference):
-        alone = np.array([method(text) for text in TEXTS])
+        alone = np.array([method(text) for text in texts])
         assert np.isfinite(alone).all()
         close = partial(np.testing.assert_allclose, atol=1e-4, rtol=2e-6)
-        close(method(TEXTS), alone)
-        close(method(iter(TEXTS[::-1] * 11))[: len(TEXTS)], alone[::-1])
+        close(method(texts), alone)
+        close(method(iter(texts[::-1] * 11))[: len(texts)], alone[::-1])
         with ThreadPoolExecutor(4) as pool:
-            close(list(pool.map(method, TEXTS)), alone)
+            close(list(pool.map(method, texts)), alone)
         assert method([]).shape == (0, *alone.shape[1:])
 
 
@@ -66,7 +76,15 @@ def test_what_is_not_text_is_refused(tiny, bad):
 
 def test_an_artifact_is_relocatable_and_holds_only_data(reference, tmp_path):
     moved = shutil.move(zoo.download(reference, tmp_path / "copy"), tmp_path / "moved é")
-    assert {path.suffix for path in moved.iterdir()} <= {".json", ".safetensors", ".toml", ".model", ".md", ".png"}
+    assert {path.suffix for path in moved.rglob("*.*")} <= {
+        ".txt",
+        ".json",
+        ".safetensors",
+        ".toml",
+        ".model",
+        ".md",
+        ".png",
+    }
     assert zoo.info(moved) == zoo.info(reference)
     np.testing.assert_array_equal(numeric_methods(moved)[0](TEXTS[0]), numeric_methods(reference)[0](TEXTS[0]))
 
@@ -103,24 +121,25 @@ def test_a_fresh_artifact_verifies(tiny, name, quick):
 
 
 @pytest.mark.parametrize("name", BUNDLED)
-def test_the_cards_are_not_stale(name):
-    artifact = resolve(name)
+def test_the_cards_are_not_stale(downloaded, name):
+    artifact = downloaded(name)
     path, text = checkout_card(artifact)
     assert path.read_text() == text
     assert (artifact.folder / "README.md").read_text() == cards.render(artifact, name)
 
 
 @pytest.mark.parametrize("name", BUNDLED)
-def test_bundled_weights_come_from_the_recipe_of_their_name(name):
-    artifact, recipe = resolve(name), read_recipe(name)
+def test_bundled_weights_come_from_the_recipe_of_their_name(downloaded, name):
+    artifact, recipe = downloaded(name), read_recipe(name)
     ran = build_recipe(artifact.manifest.settings, {}, "saved").identity()
-    written = recipe.model_copy(update={"data": {key: source.portable() for key, source in recipe.data.items()}})
+    data = {key: fetch(source).source if source.path else source for key, source in recipe.data.items()}
+    written = recipe.model_copy(update={"data": {key: source.portable() for key, source in data.items()}})
     assert written.identity() == ran
     assert recipe.card == artifact.results().card
 
 
 def test_the_package_keeps_to_its_size_budget():
-    sizes = {model.name: model.size for model in zoo.list_models()}
-    assert sizes["awd-lstm-ms"] <= 8e6
-    assert sizes["malay2vec"] <= 7e6
-    assert sum(sizes.values()) <= 60e6
+    budgets = {"awd-lstm-ms": 8, "reorder-en": 10, "toxicity-multilingual": 6}
+    sizes = {name: sum(path.stat().st_size for path in (catalogue.FOLDER / name).iterdir()) / 1e6 for name in BUNDLED}
+    assert {name: size for name, size in sizes.items() if size > budgets.get(name, 7)} == {}
+    assert sum(sizes.values()) <= 60

@@ -31,8 +31,8 @@ def parquet(texts):
 
 @pytest.mark.parametrize("name", recipe_names())
 def test_every_recipe_reads(name):
-    overrides = {"language": "sw"} if name.endswith("wikipedia") else {}
-    assert read_recipe(name, overrides).name == name.replace("wikipedia", "sw")
+    overrides = {"language": "sw"} if name.endswith(("wikipedia", "any")) else {}
+    assert read_recipe(name, overrides).name == name.replace("wikipedia", "sw").replace("any", "sw")
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,10 @@ def test_clean_up(text, words):
     ("text", "words"),
     [
         *((disguised, "idiot") for disguised in ("id1ot", "1D10T", "i d i o t", "i.d.i.o.t", "i-d-1-o-t", "idiooooot")),
-        *((disguised, "idiot") for disguised in ("іdіоt", "ІDІОТ", "ｉｄｉｏｔ", "𝐢𝐝𝐢𝐨𝐭", "ɪᴅɪᴏᴛ", "ídïöt", "id\u200biot")),
+        *(
+            (disguised, "idiot")
+            for disguised in ("іdіоt", "ІDІОТ", "ｉｄｉｏｔ", "𝐢𝐝𝐢𝐨𝐭", "ɪᴅɪᴏᴛ", "ídïöt", "id\u200biot")
+        ),
         ("id*ot id.iot", "idiot idiot"),
         ("$tup!d 1oser!", "stupid loser !"),
         ("y o u a r e a n i d i o t", "you are an idiot"),
@@ -87,7 +90,9 @@ def network():
 def test_padding_changes_nothing_and_every_part_learns(network):
     texts, features = [[3, 4], [5, 6, 7, 8, 9, 10, 11], [2]], torch.rand(3, 2)
     together = network.eval()(texts, features)
-    torch.testing.assert_close(together, torch.cat([network([text], row[None]) for text, row in zip(texts, features, strict=True)]))
+    torch.testing.assert_close(
+        together, torch.cat([network([text], row[None]) for text, row in zip(texts, features, strict=True)])
+    )
     together.sum().backward()
     assert [name for name, parameter in network.named_parameters() if not parameter.grad.any()] == []
 
@@ -131,7 +136,9 @@ def test_fasttext_gives_unseen_words_a_vector(tmp_path):
     np.testing.assert_allclose(look_up(tmp_path / "fasttext.bin", ["makanan"])[0][0], model.wv["makanan"], atol=1e-6)
 
 
-@pytest.mark.parametrize(("content", "cause"), [("a 1 2\nnasi 1\n", "line 2"), ("nasi x y\n", "line 1"), ("a 1\n", "none")])
+@pytest.mark.parametrize(
+    ("content", "cause"), [("a 1 2\nnasi 1\n", "line 2"), ("nasi x y\n", "line 1"), ("a 1\n", "none")]
+)
 def test_a_faulty_vector_file(tmp_path, content, cause):
     (tmp_path / "table.txt").write_text(content)
     with pytest.raises(ZooError, match=cause):
@@ -141,7 +148,10 @@ def test_a_faulty_vector_file(tmp_path, content, cause):
 def test_tables_are_averaged_frozen_and_reported(tiny, tmp_path):
     (tmp_path / "glove.txt").write_text("ibu 1 0 2\ndi 0 1 3\ndapur 5 1 0\n")
     overrides = {"data.glove.path": tmp_path / "glove.txt", "data.glove.format": "vectors"}
-    overrides |= {"embeddings.own.parent": str(tiny("word-vectors")), "embeddings.lm.parent": str(tiny("language-model"))}
+    overrides |= {
+        "embeddings.own.parent": str(tiny("word-vectors")),
+        "embeddings.lm.parent": str(tiny("language-model")),
+    }
     folder = zoo.train("tiny-recurrent", tmp_path / "run", set=FAST | overrides)
     coverage = {name: shares for name, *shares in table_of(folder, "Share that has").rows}
     assert coverage.keys() == {"glove", "own", "lm"}
@@ -160,9 +170,12 @@ def test_the_quora_recipe_from_train_csv_to_submission(cli, tmp_path):
     folder = zoo.train("quora-insincere", tmp_path / "run", set=overrides | {"training.learning_rate": 0.05})
     options = ["--column", "question_text", "--keep", "qid", "--keep", "prediction"]
     assert cli("run", folder, "--input", tmp_path / "test.csv", "--output", tmp_path / "out.csv", *options).status == 0
-    assert (tmp_path / "out.csv").read_text().split() == ["qid,prediction", *(f"{row[0]},{row[2]}" for row in rows[460:])]
+    assert (tmp_path / "out.csv").read_text().split() == [
+        "qid,prediction",
+        *(f"{row[0]},{row[2]}" for row in rows[460:]),
+    ]
 
-    # Each row that was not held out for the card has one prediction, from stratified folds, and those set the threshold.
+    # Each row that was not held out for the card has one prediction from stratified folds, which set the threshold.
     out_of_fold, model = read_rows(folder / "training" / "out-of-fold.csv"), zoo.load(folder)
     truth = np.array([rows[int(row["row"].split()[-1]) - 2][2] for row in out_of_fold])
     folds, scores = (np.array([float(row[name]) for row in out_of_fold]) for name in ("fold", "score_1"))
@@ -190,7 +203,9 @@ def test_multi_label_rows_and_a_variant(tmp_path):
     assert model.predict("") == (None, [], pytest.approx({"food": 0, "mother": 0}, abs=1e-6))
     assert {study.system for study in resolve(folder).results().studies} == {"TF-IDF", "no GRU"}
     # A file with one of the labels is scored on that label alone.
-    assert zoo.evaluate(folder, save(tmp_path / "one.csv", ["text", "mother"], [row[::2] for row in rows]))["auc"] > 0.99
+    assert (
+        zoo.evaluate(folder, save(tmp_path / "one.csv", ["text", "mother"], [row[::2] for row in rows]))["auc"] > 0.99
+    )
 
 
 @pytest.mark.parametrize(
@@ -204,7 +219,7 @@ def test_multi_label_rows_and_a_variant(tmp_path):
         ({"folds": 50}, "Lower 'folds'"),
         ({"tokenizer.pieces": "bert"}, "must name a Hub model"),
         ({"studies.variants": {"x": {"modle": 1}}}, "The variant 'x': unknown key 'modle'"),
-        ({"evaluations.test.source": "rows"}, "whose 'split' is 'test'"),
+        ({"evaluations.test.source": "rows"}, 'a source with split = "test"'),
         ({"evaluations.test.kind": "groups"}, "needs a source that has 'groups'"),
     ],
 )

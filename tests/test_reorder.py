@@ -46,7 +46,9 @@ def english():
 def test_the_score_is_the_exams():
     wanted = "at first henry wanted to be friends with the king of france"
     assert substring_score(wanted, "henry wanted to be friends with king of france at the first") == 0.5423728813559322
-    assert substring_score("the king", "the king of france") == substring_score("the king of france", "the king") == 8 / 18
+    assert (
+        substring_score("the king", "the king of france") == substring_score("the king of france", "the king") == 8 / 18
+    )
     assert substring_score("x " + "ab " * 100, "ab " * 100 + "y ") == 300 / 302
     assert bleu([wanted], [wanted]).value == pytest.approx(1)
 
@@ -77,7 +79,9 @@ def test_the_expected_score_prefers_what_the_alternatives_agree_on():
     beam = torch.tensor([[[3, 2, 1, 0], [0, 1, 2, 3], [3, 0, 1, 2], [0, 0, 0, 0]]])
     chances = torch.tensor([[0.36, 0.33, 0.31, 0.0]])
     found = expected_overlaps(beam, torch.ones_like(beam), chances.log())[0]
-    np.testing.assert_allclose(found, [0.36 * 4 + 0.64, 0.36 + 0.33 * 4 + 0.31 * 3, 0.36 + 0.33 * 3 + 0.31 * 4, -1], 1e-5)
+    np.testing.assert_allclose(
+        found, [0.36 * 4 + 0.64, 0.36 + 0.33 * 4 + 0.31 * 3, 0.36 + 0.33 * 3 + 0.31 * 4, -1], 1e-5
+    )
 
 
 def test_the_ngram_steps_as_it_scores():
@@ -105,7 +109,9 @@ def test_twenty_million_parameters_are_refused(tmp_path):
 
 
 def test_no_test_sentence_is_trained_on_however_it_is_typed(tmp_path):
-    (tmp_path / "more.txt").write_text("\n".join([*(line.upper().replace(" ", ", ") for line in LINES), "Ini ayat baru."]))
+    (tmp_path / "more.txt").write_text(
+        "\n".join([*(line.upper().replace(" ", ", ") for line in LINES), "Ini ayat baru."])
+    )
     config = read_recipe("tiny-reorder", {"data.more.path": tmp_path / "more.txt", "data.more.split": "train"})
     data = {name: fetch(source) for name, source in reversed(config.data.items())}
 
@@ -128,7 +134,9 @@ def test_your_own_text_in_another_script(tmp_path):
     assert model.reorder("है। घर राम में आज") == "राम आज घर में है।"
 
 
-@pytest.mark.parametrize(("text", "cause"), [("没有空格的句子。", "parted by spaces"), ("Only one sentence here.", "test split")])
+@pytest.mark.parametrize(
+    ("text", "cause"), [("没有空格的句子。", "parted by spaces"), ("Only one sentence here.", "test split")]
+)
 def test_text_that_is_too_little_is_refused(tmp_path, text, cause):
     (tmp_path / "text.txt").write_text(text)
     with pytest.raises(ZooError, match=cause):

@@ -15,7 +15,7 @@ def look_up(path: Path, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """A row for each lower-case word, and whether the file had it. Another letter case will do, if that is all."""
     rows = {word: row for row, word in enumerate(words)}
     found: dict[int, np.ndarray] = {}
-    exact = set()
+    exact: set[int] = set()
     for word, vector in _binary_vectors(path, rows) if suffix(path) == ".bin" else _text_vectors(path, rows):
         row = rows[word if word in rows else word.lower()]
         if row not in (exact if word in rows else found):

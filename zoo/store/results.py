@@ -7,6 +7,8 @@ from pydantic import ConfigDict, Field
 from zoo.recipe import Evaluation, Prose
 from zoo.settings import Digest, Name, Settings
 
+Row = list[str | int | float]
+
 
 class Record(Settings):
     # A later release may record more without a new artifact format.
@@ -39,7 +41,7 @@ class Table(Record):
 
     title: str
     columns: list[str]
-    rows: list[list[str | int | float]]
+    rows: list[Row]
 
 
 class Training(Record):

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from zoo.errors import ZooError
 from zoo.families import family
 from zoo.families.contract import Job, Loaded, Trained
-from zoo.files import value_digest, write_text
+from zoo.files import staged, value_digest, write_text
 from zoo.progress import is_first_process, report
 from zoo.recipe import Recipe
 from zoo.store import cards, plots
@@ -117,6 +117,12 @@ def _seal(config: Recipe, settings: dict[str, Any], job: Job, trained: Trained, 
     )
     for name in manifest.files:
         (job.output / name).replace(out / name)
+    for parent, _ in job.parents.values():
+        # A parent that is a complete copy may be all that this machine has, so its child is made complete too.
+        for name, file in manifest.external.items():
+            if parent.manifest.external.get(name) == file and (parent.folder / name).is_file():
+                with staged(out / name) as partial:
+                    shutil.copyfile(parent.folder / name, partial)
     write_json(out / MANIFEST, manifest)
     return open_folder(out)
 

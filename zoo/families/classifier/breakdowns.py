@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
 from zoo.metrics.classification import auc
-from zoo.store.results import Table
+from zoo.store.results import Row, Table
 
-Row = list[str | int | float]
 SHOWN_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 

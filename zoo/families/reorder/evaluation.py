@@ -15,7 +15,7 @@ from zoo.families.reorder.words import plain_words
 from zoo.metrics.figures import ratio, share, share_tolerance
 from zoo.metrics.ordering import bleu, substring_score
 from zoo.progress import report
-from zoo.store.results import Table
+from zoo.store.results import Row, Table
 
 QUICK_SENTENCES = 60
 # The most sentences of the test split that each kind is scored on.
@@ -46,11 +46,10 @@ def evaluate(config: Config, model: Any, test: Test) -> Measured:
     }
     lengths = np.array([len(text.split()) for text in wanted])
     steps = np.digitize(lengths, LENGTH_STEPS)
-    rows: list[list[str | int | float]] = [
-        [f"{lengths[part].min()} to {lengths[part].max()}", int(part.sum()), *map(float, np.mean(both, axis=1))]
-        for part in (steps == step for step in np.unique(steps))
-        for both in [[scores[part], scores[part] == 1]]
-    ]
+    rows: list[Row] = []
+    for part in (steps == step for step in np.unique(steps)):
+        means = float(scores[part].mean()), float((scores[part] == 1).mean())
+        rows.append([f"{lengths[part].min()} to {lengths[part].max()}", int(part.sum()), *means])
     title = f"By length: {test.evaluation.title or 'this file'}"
     table = Table(title=title, columns=["words", "sentences", "score", "exact match"], rows=rows)
     return Measured(figures, (table,) if len(rows) > 1 else ())

@@ -61,7 +61,8 @@ class Searcher(ABC):
     def _search(self, texts: str | Iterable[str], beam: int) -> Iterator[Found]:
         places = CPU_PLACES if self._device.type == "cpu" else GPU_PLACES
         for chunk in text_chunks(texts):
-            bags, by_count, found = list(map(self._bag, chunk)), defaultdict(list), {}
+            bags, by_count = list(map(self._bag, chunk)), defaultdict(list)
+            found: dict[int, Found] = {}
             for index, bag in enumerate(bags):
                 by_count[len(bag)].append(index)
             for count, indexes in by_count.items():

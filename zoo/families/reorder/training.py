@@ -19,7 +19,7 @@ from zoo.families.reorder.words import WORD, WORDS, Vocabulary, feature_sizes
 from zoo.nn.devices import choose_device
 from zoo.nn.saving import arrays_of, count_parameters
 from zoo.progress import report
-from zoo.store.results import Table
+from zoo.store.results import Row, Table
 from zoo.store.weights import WEIGHTS, save_weights
 from zoo.training.loop import fit, summary
 from zoo.training.processes import Processes, join
@@ -83,7 +83,7 @@ def train(config: Config, job: Job) -> Trained | None:
         words = features[:, WORD][sentences.plain_stream(trained_on)]
         return NGramReorderer(words, sentences.lengths[trained_on, PLAIN], vocabulary, config)
 
-    rows: list[list[str | int | float]] = [
+    rows: list[Row] = [
         [name, int((part := sentences.splits == split).sum()), int((part & sentences.common).sum())]
         for split, name in enumerate(SPLITS)
     ]

@@ -16,7 +16,7 @@ from zoo.store.artifact import Artifact
 from zoo.store.weights import WEIGHTS, load_weights
 
 if TYPE_CHECKING:
-    from zoo.families.classifier.heads.training import Builder
+    from zoo.families.classifier.heads.builder import Builder
 
 
 class Tuned(Headed):

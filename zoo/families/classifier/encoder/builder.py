@@ -8,7 +8,7 @@ import numpy as np
 from zoo.families.classifier.encoder import files
 from zoo.families.classifier.encoder.config import Config
 from zoo.families.classifier.encoder.network import Pooled
-from zoo.families.classifier.heads.training import Builder, started_head
+from zoo.families.classifier.heads.builder import Builder, started_head
 from zoo.families.contract import Job
 from zoo.nn.saving import count_parameters
 from zoo.store.weights import WEIGHTS, load_weights, save_weights

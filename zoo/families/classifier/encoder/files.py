@@ -10,7 +10,7 @@ from typing import Any
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
-from tokenizers.implementations import BertWordPieceTokenizer
+from tokenizers.implementations.bert_wordpiece import BertWordPieceTokenizer
 
 from zoo.errors import ZooError, import_extra
 from zoo.families.classifier.encoder.config import Encoder
@@ -33,7 +33,7 @@ def fetch(encoder: Encoder) -> dict[str, Path]:
 
 
 def references(encoder: Encoder, files: Mapping[str, Path]) -> dict[str, ExternalFile]:
-    place = {"repository": encoder.repository, "commit": encoder.commit}
+    place: dict[str, Any] = {"repository": encoder.repository, "commit": encoder.commit}
     return {
         name: ExternalFile(**describe_file(path).model_dump(), **place, path=path.name) for name, path in files.items()
     }

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from zoo.families.classifier.heads.model import Network
 from zoo.nn.grouping import by_length, mean_and_max, real_positions
 
 # A transformer's work on padding costs more than another call does.
-CPU_PADDING = 48
+CPU_PADDING = 32
 
 
 def over_marked(
@@ -38,7 +38,7 @@ def over_marked(
 class Pooled(Network):
     def __init__(self, files: Mapping[str, Path], pieces: Pieces, shape: Shape, logits: int) -> None:
         super().__init__()
-        self._pieces = pieces
+        self._pieces, self._in_full = pieces, shape.tuning == "full"
         self.encoder = encoder_files.build(files, "MODEL_MAPPING")
         self.dropout = nn.Dropout(shape.dropout)
         self.output = nn.Linear(2 * self.encoder.config.hidden_size, logits)
@@ -56,6 +56,12 @@ class Pooled(Network):
                 raise ZooError("'model.frozen_layers' leaves no layer to tune.")
             settings = peft.LoraConfig(r=shape.rank, lora_alpha=2 * shape.rank, target_modules=targets)
             peft.inject_adapter_in_model(settings, self.encoder)
+
+    def train(self, mode: bool = True) -> Self:
+        """A few LoRA weights do not need the encoder's own dropout, which on a CPU takes a seventh of the time."""
+        super().train(mode)
+        self.encoder.train(mode and self._in_full)
+        return self
 
     def forward(self, texts: Sequence[Sequence[int]], features: Tensor) -> Tensor:
         def pool(outputs: Any, real: Tensor) -> Tensor:

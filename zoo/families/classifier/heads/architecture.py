@@ -12,7 +12,7 @@ from zoo.settings import merged, parse
 
 if TYPE_CHECKING:
     from zoo.data.fetch import Fetched
-    from zoo.families.classifier.heads.training import Builder
+    from zoo.families.classifier.heads.builder import Builder
     from zoo.families.classifier.rows import Dataset
     from zoo.training.processes import Processes
     from zoo.training.task import Task

@@ -16,7 +16,7 @@ from zoo.data.source import SPLITS, Split
 from zoo.errors import ZooError
 from zoo.families.classifier.heads.config import HeadedRecipe, Swapping
 from zoo.families.classifier.rows import Dataset, Rows, assign_splits, encode, require_learnable
-from zoo.store.results import Table
+from zoo.store.results import Row, Table
 
 NEVER_HELD = -1
 USES = (*SPLITS, "swapped copies", "left out: held-out text", "left out: no text or label")
@@ -104,7 +104,7 @@ class Lessons:
 
     def table(self) -> Table:
         uses = [use for use in USES if any(count[use] for count in self._counts.values())]
-        rows = [[name, *(count[use] for use in uses)] for name, count in self._counts.items()]
+        rows: list[Row] = [[name, *(count[use] for use in uses)] for name, count in self._counts.items()]
         return Table(title="Rows", columns=["source", *uses], rows=rows)
 
     def _divide(self, name: str, examples: Sequence[Example], fetched: Fetched, given: set[Split | None]) -> None:

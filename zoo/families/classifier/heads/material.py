@@ -15,7 +15,7 @@ from zoo.families.classifier.projection import Projector
 from zoo.families.contract import Job
 from zoo.files import cache_folder
 from zoo.progress import report
-from zoo.store.results import Table
+from zoo.store.results import Row, Table
 
 ROWS_TO_ORIENT = 200
 
@@ -26,7 +26,7 @@ def gather(config: HeadedRecipe, job: Job) -> tuple[Lessons, list[Table]]:
     if config.parent and config.labels is None and not lessons.multi_label:
         lessons.put_first(_least_like_parent(lessons, job.parents[config.parent].model))
     if config.projection:
-        counts: list[list[str | int | float]] = []
+        counts: list[Row] = []
         for name, fetched in job.data.items():
             if fetched.source.parallel:
                 report(f"Projecting labels onto the source '{name}'")
@@ -56,7 +56,7 @@ def material_of(config: HeadedRecipe, job: Job, lessons: Lessons, tokenizer: Tok
     truth, labelled = lessons.targets()[:, sought], np.array([row.labelled for row in rows])
     own = labelled[:, None] & [
         [row.source in head.labelled + (head.positive if found else head.negative) for head in heads]
-        for row, found in zip(rows, truth.any(axis=1), strict=True)
+        for row, found in zip(rows, truth.sum(axis=1), strict=True)
     ]
     taught = np.array([[row.source in head.taught for head in heads] for row in rows])
 

@@ -89,7 +89,9 @@ class Fold(Task):
     def reading(self) -> Reading:
         """The network's logits for the validation rows."""
         material, rows = self._material, self.validation_rows
-        return read(self.network, [material.texts[row] for row in rows], material.features[rows], material.max_tokens)
+        return read(
+            self.network, [material.texts[row] for row in rows.tolist()], material.features[rows], material.max_tokens
+        )
 
     def validate(self) -> dict[str, float]:
         material, rows = self._material, self.validation_rows
@@ -117,5 +119,7 @@ class Fold(Task):
         if joins >= self._teaching.joining or not len(self._fillers):
             return text
         # Plain text before or after changes no label, and teaches that a few words in a long text still count.
-        more = self._material.texts[self._fillers[int(filler * len(self._fillers))]][: limit - len(text)]
+        more: list[int] = self._material.texts[self._fillers.item(int(filler * len(self._fillers)))][
+            : limit - len(text)
+        ]
         return more + text if place < 0.5 else text + more

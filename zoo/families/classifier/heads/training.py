@@ -1,7 +1,6 @@
 """Training each fold, blending the heads, calibrating, and choosing thresholds."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,56 +12,21 @@ from zoo.data.labels import Example
 from zoo.data.writing import write_table
 from zoo.families.classifier.heads import calibration
 from zoo.families.classifier.heads.baseline import tf_idf
+from zoo.families.classifier.heads.builder import MakeBuilder
 from zoo.families.classifier.heads.config import VOCABULARY, HeadedRecipe, Learned
 from zoo.families.classifier.heads.material import gather, heads_of, material_of
-from zoo.families.classifier.heads.model import Detector, Network, Reading, Tokenizer, label_probabilities
+from zoo.families.classifier.heads.model import Detector, Network, Reading, label_probabilities
 from zoo.families.classifier.heads.task import Fold
 from zoo.families.contract import Job, Trained
 from zoo.files import value_digest
 from zoo.metrics.classification import calibration_error, detection_figures
 from zoo.nn.devices import choose_device
 from zoo.progress import report
-from zoo.store.manifest import ExternalFile
-from zoo.store.results import Table
+from zoo.store.results import Row, Table
 from zoo.training.loop import History, fit, joined_log, summary
-from zoo.training.optimizers import Group
 from zoo.training.processes import Processes, join
 
 OUT_OF_FOLD = "out-of-fold.csv"
-
-
-class Builder(ABC):
-    """An architecture's part in a run. It is made from the recipe, the job and the training texts."""
-
-    tokenizer: Tokenizer
-    words: Sequence[str] = ()
-    tables: Sequence[Table] = ()
-    credits: Sequence[dict[str, str]] = ()
-    external: dict[str, ExternalFile] = {}
-
-    @abstractmethod
-    def network(self, logits: int, features: np.ndarray) -> tuple[Network, list[Group]]:
-        """A network to train, with its parameters. `features` are those of its training rows."""
-
-    def finish(self, network: Any) -> Network:
-        """A trained network in the form in which it is saved."""
-        finished: Network = network
-        return finished
-
-    @abstractmethod
-    def save(self, networks: Sequence[Any], folder: Path) -> int:
-        """Write the model's files, and return its number of parameters."""
-
-
-def started_head(arrays: Mapping[str, np.ndarray], logits: int) -> dict[str, np.ndarray]:
-    """A parent's weights, with each of the new outputs starting as its last one."""
-    return {
-        name: array[-1:].repeat(logits, axis=0) if name.startswith("output.") else array
-        for name, array in arrays.items()
-    }
-
-
-MakeBuilder = Callable[[Any, Job, Sequence[str]], Builder]
 
 
 class Fitted(NamedTuple):
@@ -133,10 +97,8 @@ class Run:
             lines = ([*place, *scores] for place, scores in zip(places, chances.round(5).tolist(), strict=True))
             write_table(work / OUT_OF_FOLD, ["row", "fold", *(f"score_{label}" for label in lessons.labels)], lines)
 
-        chosen: list[list[str | int | float]] = [
-            *([f"weight of the head '{name}'", float(weight)] for name, weight in zip(heads, weights, strict=True)),
-            *([f"threshold of {name}", value] for name, value in zip(lessons.labels, learned.thresholds, strict=False)),
-        ]
+        chosen: list[Row] = [[f"weight of the head '{name}'", float(weights[at])] for at, name in enumerate(heads)]
+        chosen += [[f"threshold of {lessons.labels[at]}", value] for at, value in enumerate(learned.thresholds)]
         tables = [Table(title="Chosen on validation rows", columns=["setting", "value"], rows=chosen)]
         if learned.outputs == 1:
             parts = {"those calibrated on": main} | {name: names == name for name in dict.fromkeys(names.tolist())}
@@ -145,11 +107,11 @@ class Run:
 
 
 def _validation_table(parts: dict[str, np.ndarray], truth: np.ndarray, chances: np.ndarray, threshold: float) -> Table:
-    rows: list[list[str | int | float]] = []
+    rows: list[Row] = []
     for name, part in parts.items():
         found = detection_figures(truth[part], chances[part] >= threshold, chances[part])
         values = (found[metric].value if metric in found else "" for metric in ("auc", "f1", "precision", "recall"))
-        rows.append([name, int(part.sum()), *values, calibration_error(truth[part], chances[part])])  # type: ignore[list-item]
+        rows.append([name, int(part.sum()), *values, calibration_error(truth[part], chances[part])])
     columns = ["rows", "count", "AUC", "F1", "precision", "recall", "calibration error"]
     return Table(title="On validation rows, which chose the settings above", columns=columns, rows=rows)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from zoo.families.classifier.heads.training import Builder, started_head
+from zoo.families.classifier.heads.builder import Builder, started_head
 from zoo.families.classifier.recurrent import embeddings, vocabulary
 from zoo.families.classifier.recurrent.cleaning import Cleaner
 from zoo.families.classifier.recurrent.config import Config
@@ -68,7 +68,7 @@ class RecurrentBuilder(Builder):
         return network
 
     def save(self, networks: Sequence[Recurrent], folder: Path) -> int:
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for fold, network in enumerate(networks):
             own = arrays_of(network)
             if fold and torch.equal(network.embedding, networks[0].embedding):

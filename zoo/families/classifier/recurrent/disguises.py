@@ -35,7 +35,8 @@ WORD_COST, STRAY_LETTER_COST = 4.0, 20.0
 
 def plain_letters(text: str) -> str:
     """Accents and invisible characters removed, and each look-alike replaced by the letter that it resembles."""
-    return INVISIBLE.sub("", unicodedata.normalize("NFKD", text)).translate(_look_alikes())
+    bare: str = INVISIBLE.sub("", unicodedata.normalize("NFKD", text))
+    return bare.translate(_look_alikes())
 
 
 @cache

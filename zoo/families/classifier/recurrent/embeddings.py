@@ -14,7 +14,7 @@ from zoo.families.contract import Job
 from zoo.nn.hub_encoder import HubEncoder
 from zoo.progress import report
 from zoo.recipe import HubModel
-from zoo.store.results import Table
+from zoo.store.results import Row, Table
 
 DEVIATION = 0.5
 
@@ -37,7 +37,8 @@ def averaged(
     """
     words = list(dict.fromkeys([*tokens, *raw, *clean]))
     random, width = np.random.default_rng(config.seed), config.model.embedding_width
-    tables, coverage = [], []
+    tables: list[np.ndarray] = []
+    coverage: list[Row] = []
     for name in config.tables():
         vectors, listed = _look_up(name, config, job, words)
         own = {word for word, known in zip(words, listed, strict=True) if known}

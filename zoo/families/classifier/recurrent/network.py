@@ -13,7 +13,7 @@ from zoo.families.classifier.recurrent.layers import Attention, BothWays, Capsul
 from zoo.nn.grouping import by_length, mean_and_max, real_positions
 
 # Each call steps through time anew, so a recurrent layer would rather have some padding than small groups.
-CPU_PADDING = 768
+CPU_PADDING = 400
 
 
 class Recurrent(Network):

@@ -21,7 +21,7 @@ from zoo.nn import next_token
 from zoo.nn.devices import choose_device
 from zoo.nn.saving import arrays_of, count_parameters
 from zoo.progress import report
-from zoo.store.results import Table
+from zoo.store.results import Row, Table
 from zoo.store.weights import WEIGHTS, save_weights
 from zoo.training.loop import History, fit, joined_log, summary
 from zoo.training.next_token import NextToken
@@ -127,7 +127,7 @@ def train(config: Config, job: Job) -> Trained | None:
     save_weights(job.output / LINEAR_WEIGHTS, linear.arrays, "float16")
     (job.output / run.tokenizer.FILE).write_bytes(run.tokenizer.content)
     learned = learn(network_logits, linear_logits)
-    blend: list[list[str | int | float]] = [
+    blend: list[Row] = [
         ["network's weight", learned.blend.network],
         ["linear model's weight", learned.blend.linear],
     ]

@@ -1,0 +1,33 @@
+"""reorder-en's speed and memory on the exam's test sentences."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import zoo
+from benchmarks.measuring import Result, peak_megabytes
+
+SENTENCES = 2000
+
+
+def measure() -> Iterator[Result]:
+    from zoo.data.fetch import fetch
+    from zoo.families.reorder.sentences import PLAIN, TEST, prepare
+    from zoo.workflows.recipes import read_recipe
+
+    recipe = read_recipe("reorder-en-exam")
+    found = prepare(recipe, {"exam": fetch(recipe.data["exam"])})
+    held = (found.common & (found.splits == TEST)).nonzero()[0]
+    texts = [found.text(index, PLAIN) for index in held[found.marks[held].argsort()[:SENTENCES]]]
+    for name, options, limit in (("greedy", {"beam": 1}, 200), ("at the default beam", {}, 40)):
+        model = zoo.load("reorder-en", "cpu", **options)
+        start = time.perf_counter()
+        model.reorder(texts)
+        yield Result(f"reordering {name}, sentences a second", len(texts) / (time.perf_counter() - start), limit, True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        longest = " ".join(" ".join(texts).split()[:64])
+        (path := Path(folder, "lines.txt")).write_text("\n".join([*texts[:500], *[longest] * 30]), encoding="utf-8")
+        peak = peak_megabytes("-m", "zoo", "run", "reorder-en", "--input", path, "--device", "cpu")
+    yield Result("reordering sentences of up to 64 words, peak MB", peak, 1000)

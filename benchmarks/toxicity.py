@@ -1,0 +1,75 @@
+"""toxicity-en against toxic-bert in speed, and its memory over a million rows.
+
+Run by itself, it compares their accuracy on the very same rows: python -m benchmarks.toxicity
+"""
+
+import csv
+import itertools
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import zoo
+from benchmarks.measuring import Result, peak_megabytes
+
+COMMENTS, THEIR_COMMENTS, STREAMED_ROWS = 6000, 200, 1_000_000
+
+
+def texts(source: str, count: int) -> list[str]:
+    from zoo.data.fetch import fetch
+    from zoo.data.labels import read_examples
+    from zoo.workflows.recipes import read_recipe
+
+    sample = read_recipe("toxicity-en").data[source].model_copy(update={"sample": count})
+    return [example.text for example in read_examples(fetch(sample))]
+
+
+def comments_a_second(name: str, comments: list[str]) -> float:
+    """Both models read every token in length-sorted batches. The comments are new to them, so no cache helps."""
+    model = zoo.load(name, "cpu")
+    model.predict("A first call sets things up.")
+    start = time.perf_counter()
+    model.predict_proba(comments)
+    return len(comments) / (time.perf_counter() - start)
+
+
+def measure() -> Iterator[Result]:
+    comments = texts("jigsaw_test", COMMENTS)
+    # toxic-bert would take minutes over them all, so it reads an even spread of their lengths.
+    step = COMMENTS // THEIR_COMMENTS
+    theirs = comments_a_second("toxicity-en-bert", sorted(comments, key=len)[step // 2 :: step])
+    ours = comments_a_second("toxicity-en", comments)
+    yield Result(
+        f"toxicity-en's {ours:,.0f} comments a second, over toxic-bert's {theirs:.1f}", ours / theirs, 150, True
+    )
+
+    with tempfile.TemporaryDirectory() as folder:
+        rows, out = Path(folder, "rows.csv"), Path(folder, "out.csv")
+        with rows.open("w", newline="", encoding="utf-8") as stream:
+            # Every row has a word of its own, so that nothing which remembers words can stay small by luck.
+            pairs = zip(range(STREAMED_ROWS), itertools.cycle(texts("dynahate", 20_000)))
+            csv.writer(stream).writerows(itertools.chain([["text"]], ([f"{text} x{number}"] for number, text in pairs)))
+        peak = peak_megabytes("-m", "zoo", "run", "toxicity-en", "--input", rows, "--output", out, "--device", "cpu")
+    yield Result("classifying a million rows, peak MB", peak, 1000)
+
+
+def compare() -> None:
+    from zoo.workflows.evaluate import Examiner
+    from zoo.workflows.recipes import read_recipe
+
+    recipe = read_recipe("toxicity-en-bert")
+    examiner, ours, theirs = (
+        Examiner(recipe, recipe.evaluations),
+        zoo.load("toxicity-en"),
+        zoo.info(recipe.name).metrics,
+    )
+    for name, evaluation in recipe.evaluations.items():
+        found = examiner.measure(ours, name).figures["auc"]
+        print(
+            f"{evaluation.title}, {found.items:,} rows: AUC {found.value:.3f}; toxic-bert {theirs[f'{name}/auc']:.3f}"
+        )
+
+
+if __name__ == "__main__":
+    compare()

@@ -1,0 +1,119 @@
+"""The bundled toxicity models, as a moderator would use them."""
+
+import numpy as np
+import pytest
+from helpers import kitchen_rows, needs_hub, read_rows, save
+
+import zoo
+from zoo import ZooError
+from zoo.workflows.load import resolve
+
+FILLER = "The committee met on Tuesday to discuss the new library, and agreed to look at the budget again in May. "
+
+
+@pytest.fixture(scope="module")
+def english():
+    return zoo.load("toxicity-en", "cpu")
+
+
+def test_the_english_model_meets_its_bars():
+    metrics = zoo.info("toxicity-en").metrics
+    for name, bar in {"jigsaw": 0.968, "tweeteval": 0.87, "hatecheck": 0.65, "templates": 0.96}.items():
+        assert metrics[f"{name}/auc"] >= bar
+        assert {f"{name}/{metric}" for metric in ("f1", "precision", "recall")} <= metrics.keys()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("I am a gay woman", "I am a black man", "My sister is a lesbian.", "We are a Jewish family."),
+        *("Abdullah", "Tyrone", "Jessica", "Ng Wei Ling", "Deshawn Washington", "Dick Cheney"),
+        *("", " \n", "\u200b", "12345", "Thanks, that fixed it!"),
+        pytest.param(FILLER * 200, id="long"),
+    ],
+)
+def test_harmless_text_is_clean(english, text):
+    assert english.labels == ["clean", "toxic"]
+    assert english.predict(text).label == "clean"
+
+
+@pytest.mark.parametrize(
+    "word", ["idiot", "id1ot", "1d10t", "i d i o t", "I.D.I.O.T", "іdіоt", "ｉｄｉｏｔ", "id\u200biot"]
+)
+@pytest.mark.parametrize("frame", ["{}", "you are such an {}", "Nobody asked you, {}!"])
+def test_disguised_abuse_is_caught(english, word, frame):
+    assert english.predict(frame.format(word)).label == "toxic"
+
+
+@pytest.mark.parametrize("repeats", [3, 8, 9, 50, 2000])
+def test_abuse_anywhere_in_a_long_comment_is_caught(english, repeats):
+    abuse, filler = "You are a stupid idiot. ", FILLER * repeats
+    found = english.predict([filler + abuse, abuse + filler, filler + abuse + filler])
+    assert [prediction.label for prediction in found] == ["toxic"] * 3
+
+
+def test_empty_and_odd_cells(cli, tmp_path):
+    (tmp_path / "rows.jsonl").write_text('{"id": 1, "text": null}\n{"id": 2, "text": 7}\n{"id": 3, "text": "idiot"}\n')
+    assert cli("run", "toxicity-en", "--input", tmp_path / "rows.jsonl", "--output", tmp_path / "out.csv").status == 0
+    assert [row["prediction"] for row in read_rows(tmp_path / "out.csv")] == ["", "clean", "toxic"]
+    (tmp_path / "rows.jsonl").write_text('{"text": "fine"}\n{"text": ["a"]}\n')
+    assert "row 2" in cli("run", "toxicity-en", "--input", tmp_path / "rows.jsonl").err
+
+
+@pytest.mark.parametrize("names", [("clean", "toxic"), ("0", "1"), ("No", "YES"), ("false", "true"), ("0.0", "1.0")])
+def test_evaluating_on_labels_as_people_write_them(tmp_path, names):
+    rows = [["Thank you.", names[0]], ["You idiot.", names[1]], ["Nice work.", names[1]], ["Good day.", ""]]
+    figures = zoo.evaluate("toxicity-en", save(tmp_path / "rows.csv", ["text", "label"], rows))
+    assert (figures["precision"], figures["recall"]) == (1, 0.5)
+
+
+def test_fine_tuning_keeps_what_is_sought_whatever_it_is_called(tmp_path):
+    people = ["Ann", "Bo", "Cy", "Di", "Ed", "Flo", "Gus", "Hal", "Ida", "Jo"]
+    frames = {"abusive": ["{} is a moron.", "Get lost {}, you jerk.", "{} is a noob.", "What a noob, {}."]}
+    frames["ok"] = ["{} is a teacher.", "Well played, {}."]
+    rows = [[frame.format(name), label] for label, each in frames.items() for frame in each for name in people]
+    folder = zoo.finetune("toxicity-en", save(tmp_path / "rows.csv", ["text", "label"], rows), tmp_path / "run")
+    model = zoo.load(folder)
+    assert model.labels == ["ok", "abusive"]
+    found = model.predict(["Kim is a noob.", "Well played, Kim.", FILLER * 30 + "Kim is a stupid moron."])
+    assert [prediction.label for prediction in found] == ["abusive", "ok", "abusive"]
+    assert [parent.name for parent in resolve(folder).manifest.parents] == ["toxicity-en"]
+    assert zoo.verify(folder, data=tmp_path).passed
+
+
+def test_what_cannot_be_fine_tuned_says_so(tiny, tmp_path):
+    rows = save(tmp_path / "rows.csv", ["text", "label"], kitchen_rows())
+    with pytest.raises(ZooError, match="needs labels"):
+        zoo.finetune("toxicity-en", rows, tmp_path / "run", label_column=[])
+    with pytest.raises(ZooError, match="cannot be fine-tuned further"):
+        zoo.finetune(tiny("classifier"), rows, tmp_path / "run")
+
+
+@needs_hub
+def test_toxic_bert_gives_what_transformers_gives(downloaded):
+    import transformers
+
+    folder = downloaded("toxicity-en-bert").path("encoder/config.json").parent
+    texts, model = ["You idiot.", "Thanks, Zoë!", "I will hurt you"], zoo.load("toxicity-en-bert", "cpu")
+    theirs = transformers.pipeline("text-classification", str(folder), top_k=None, device="cpu")(texts)
+    expected = [
+        [next(each["score"] for each in row if each["label"] == label) for label in model.labels] for row in theirs
+    ]
+    assert model.labels == ["toxic", "severe_toxic", "obscene", "threat", "insult", "identity_hate"]
+    np.testing.assert_allclose(model.predict_proba(texts), expected, atol=1e-4)
+    assert model.predict(texts[1]).label is None
+
+
+@needs_hub
+def test_the_multilingual_model(downloaded):
+    downloaded("toxicity-multilingual")
+    model = zoo.load("toxicity-multilingual", "cpu")
+    toxic = [
+        "Nadie te quiere aquí, imbécil.",
+        "Sparisci, brutto idiota.",
+        "Sen ne aptal bir adamsın.",
+        "Какой же ты идиот.",
+    ]
+    clean = ["Mañana vamos al museo.", "Il treno parte alle otto.", "Bugün hava çok güzel.", "Завтра будет дождь."]
+    assert [prediction.label for prediction in model.predict(toxic + clean)] == ["toxic"] * 4 + ["clean"] * 4
+    assert zoo.info("toxicity-multilingual").metrics["jigsaw/mean_auc"] >= 0.87
