@@ -1,6 +1,6 @@
 """What each part of the recurrent classifier adds, on a sample of the Quora data: python -m benchmarks.quora FOLDER
 
-Each line is the `quora-insincere` recipe with one change. A rerun into the same folder resumes.
+Each variant is one network of the `quora-insincere` recipe, with one change. A rerun into the same folder resumes.
 """
 
 import sys
@@ -16,9 +16,16 @@ SAMPLE = {
     "files": "dev_data/cleaned_data/test_0125.csv",
     "sha256": "7216ac38f699e7b28886ce87ff123648af0b87194a92b5b0e4c587e24d2195e8",
 }
-# A quarter is held out, since the sample has few insincere questions to measure on.
-SETTINGS = {f"data.questions.{key}": value for key, value in SAMPLE.items()} | {"split.test": 0.25}
-VARIANTS = {
+# The sample is a sixtieth of the data, so its batches and cycles are smaller, and more of it is held out.
+SETTINGS = {f"data.questions.{key}": value for key, value in SAMPLE.items()} | {
+    "split.test": 0.25,
+    "training.epochs": 3,
+    "training.batch_size": 96,
+    "training.cycles.half": 100,
+}
+CHANGES = {
+    "one network, not five folds": {},
+    "another seed": {"seed": 1},
     "one embedding table (BERT's)": {"use_embeddings": ["bert"]},
     "random embeddings": {"use_embeddings": []},
     "no clean-up": {"cleaning": {"contractions": False, "punctuation": False, "digits": False}},
@@ -28,8 +35,8 @@ VARIANTS = {
     "no mean and max pooling": {"model": {"pooling": False}},
     "no text features": {"model": {"features": False}},
     "a constant rate": {"training": {"schedule": "constant", "warmup": 0.0, "learning_rate": 0.001}},
-    "one model, not five folds": {"folds": 1},
 }
+VARIANTS = {name: change | {"folds": 1} for name, change in CHANGES.items()}
 METRICS = ("auc", "f1", "precision", "recall")
 
 if __name__ == "__main__":

@@ -96,7 +96,7 @@ def test_a_teacher_its_pieces_and_its_embeddings(tiny, tmp_path, bert, hub):
     settings |= {"data.more": {"path": str(unlabelled), "labels": []}, "teacher.parent": str(teacher)}
     settings |= {"heads": {"own": {"labelled": ["rows"]}, "taught": {"taught": ["more", "vocabulary"]}}}
     settings |= {"model": {"embedding_width": 8, "lstm_width": 8, "gru_width": 0}, "studies.baseline": False}
-    settings |= {"training": {"batch_size": 32, "epochs": 4, "learning_rate": 0.02, "adapter_width": 8}}
+    settings |= {"training": {"batch_size": 32, "epochs": 4, "learning_rate": 0.02}}
     folder = train(tmp_path, "student", **settings)
     assert zoo.info(folder).metrics["test/auc"] > 0.99
     weights = dict(resolve(folder).results().tables[-4].rows)

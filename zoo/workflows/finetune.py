@@ -21,7 +21,7 @@ ADAPTING: dict[str, dict[str, Any]] = {
 }
 
 TUNING: dict[object, dict[str, Any]] = {
-    "recurrent": {"epochs": 8, "batch_size": 32, "learning_rate": 0.002, "adapter_width": 256, "embedding_rate": 2.0},
+    "recurrent": {"epochs": 8, "batch_size": 32, "learning_rate": 0.002, "embedding_rate": 2.0},
     "encoder": {"epochs": 4, "batch_size": 16},
 }
 

@@ -27,11 +27,6 @@ class Builder(ABC):
     def network(self, logits: int, features: np.ndarray) -> tuple[Network, list[Group]]:
         """A network to train, with its parameters. `features` are those of its training rows."""
 
-    def finish(self, network: Any) -> Network:
-        """A trained network in the form in which it is saved."""
-        finished: Network = network
-        return finished
-
     @abstractmethod
     def save(self, networks: Sequence[Any], folder: Path) -> int:
         """Write the model's files, and return its number of parameters."""

@@ -119,7 +119,9 @@ class Fold(Task):
         if joins >= self._teaching.joining or not len(self._fillers):
             return text
         # Plain text before or after changes no label, and teaches that a few words in a long text still count.
-        more: list[int] = self._material.texts[self._fillers.item(int(filler * len(self._fillers)))][
-            : limit - len(text)
-        ]
-        return more + text if place < 0.5 else text + more
+        for turn in range(self._teaching.joined_texts):
+            other = self._fillers.item((int(filler * len(self._fillers)) + turn) % len(self._fillers))
+            more = self._material.texts[other][: limit - len(text)]
+            # Each binary digit of `place` decides one side.
+            text = text + more if int(place * 2 ** (turn + 1)) % 2 else more + text
+        return text

@@ -60,7 +60,7 @@ class Run:
             report(f"Training fold {fold + 1} of {self.config.folds}")
             task = self.task(fold)
             histories.append(fit(task, work / f"fold-{fold + 1}" if self.config.folds > 1 else work, self.config.seed))
-            networks.append(self.builder.finish(task.network))
+            networks.append(task.network)
             readings.append(task.reading())
         learned, tables = self._calibrate(networks, readings, work)
         return Fitted(Detector(networks, self.builder.tokenizer, learned), learned, histories, tables)

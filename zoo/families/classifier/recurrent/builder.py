@@ -12,7 +12,7 @@ from zoo.families.classifier.heads.builder import Builder, started_head
 from zoo.families.classifier.recurrent import embeddings, vocabulary
 from zoo.families.classifier.recurrent.cleaning import Cleaner
 from zoo.families.classifier.recurrent.config import Config
-from zoo.families.classifier.recurrent.network import Adapter, Recurrent
+from zoo.families.classifier.recurrent.network import Recurrent
 from zoo.families.classifier.recurrent.vocabulary import PADDING, UNKNOWN, Vocabulary
 from zoo.families.contract import Job
 from zoo.nn.saving import arrays_of
@@ -50,22 +50,14 @@ class RecurrentBuilder(Builder):
             start = started_head(self._start, logits)
             network.load_state_dict({name: torch.from_numpy(array) for name, array in start.items()})
         else:
-            network.embedding.data.copy_(table[:, : shape.embedding_width])
+            network.embedding.data.copy_(table)
             network.feature_mean.copy_(torch.from_numpy(features.mean(axis=0)))
             network.feature_deviation.copy_(torch.from_numpy(features.std(axis=0)).clamp_min(0.01))
-        if settings.adapter_width:
-            network.adapter = Adapter(table, settings.adapter_width, shape.embedding_width, shape.channel_dropout)
         network.embedding.requires_grad_(settings.embedding_rate > 0)
         hidden = [each for name, each in network.named_parameters() if "layers." in name and each.ndim == 2]
         others = [each for each in network.parameters() if each not in {*hidden, network.embedding}]
         embedding = [Group([network.embedding], settings.embedding_rate)] if settings.embedding_rate else []
         return network, [Group(others), Group(hidden, matrices=True), *embedding]
-
-    @torch.no_grad()
-    def finish(self, network: Recurrent) -> Recurrent:
-        network.embedding.copy_(network.rows(torch.arange(len(network.embedding), device=network.embedding.device)))
-        network.adapter = None
-        return network
 
     def save(self, networks: Sequence[Recurrent], folder: Path) -> int:
         arrays: dict[str, np.ndarray] = {}

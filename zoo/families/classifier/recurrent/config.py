@@ -29,6 +29,15 @@ class TokenizerSettings(Settings):
     max_tokens: Annotated[int, Field(ge=4)] = 80
 
 
+class HubTable(HubModel):
+    """A Hub model's embedding matrix.
+
+    With `encoded`, that many columns are kept out of the mean for what the whole model makes of each word alone.
+    """
+
+    encoded: Width = 0
+
+
 class OurTable(Settings):
     """One of the zoo's word vectors or language models."""
 
@@ -65,14 +74,13 @@ class Tuning(Teaching):
     batch_size: Positive = 256
     learning_rate: Annotated[float, Field(gt=0)] = 0.004
     embedding_rate: Annotated[float, Field(ge=0)] = 0.0
-    adapter_width: Width = 0
 
 
 class Config(HeadedRecipe):
     architecture: Literal["recurrent"]
     cleaning: Cleaning = Cleaning()
     tokenizer: TokenizerSettings = TokenizerSettings()
-    embeddings: dict[Name, HubModel | OurTable] = {}
+    embeddings: dict[Name, HubTable | OurTable] = {}
     use_embeddings: list[Name] | None = None
     model: Shape = Shape()
     training: Tuning = Tuning()
@@ -81,6 +89,8 @@ class Config(HeadedRecipe):
     def _tables_are_known(self) -> Self:
         if unknown := set(self.use_embeddings or ()) - set(self._all_tables()):
             raise ValueError(f"'use_embeddings' names '{min(unknown)}', which is not an embedding table")
+        if sum(getattr(table, "encoded", 0) for table in self.embeddings.values()) >= self.model.embedding_width:
+            raise ValueError("the 'encoded' columns must be fewer than 'model.embedding_width'")
         pieces = self.tokenizer.pieces
         if pieces and not self.parent and not isinstance(self.embeddings.get(pieces), HubModel):
             raise ValueError("'tokenizer.pieces' must name a Hub model among the 'embeddings'")

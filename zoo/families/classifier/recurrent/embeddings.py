@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from zoo.data.vector_files import look_up
 from zoo.errors import ZooError
-from zoo.families.classifier.recurrent.config import Config
+from zoo.families.classifier.recurrent.config import Config, HubTable
 from zoo.families.contract import Job
+from zoo.files import cached
 from zoo.nn.hub_encoder import HubEncoder
 from zoo.progress import report
 from zoo.recipe import HubModel
@@ -31,12 +33,12 @@ def hub_pieces(model: HubModel) -> list[str]:
 def averaged(
     config: Config, job: Job, tokens: Sequence[str], raw: Counter[str], clean: Counter[str]
 ) -> tuple[np.ndarray, Table]:
-    """A row for each token, and the coverage of the words counted before and after clean-up.
-
-    With an adapter, the rows keep all the widest table's columns; the most telling ones come first.
-    """
+    """A row for each token, and the coverage of the words counted before and after clean-up."""
     words = list(dict.fromkeys([*tokens, *raw, *clean]))
-    random, width = np.random.default_rng(config.seed), config.model.embedding_width
+    used = [config.embeddings.get(name) for name in config.tables()]
+    encoded = [_encoded(table, tokens, job.device) for table in used if isinstance(table, HubTable) and table.encoded]
+    random = np.random.default_rng(config.seed)
+    width = config.model.embedding_width - sum(part.shape[1] for part in encoded)
     tables: list[np.ndarray] = []
     coverage: list[Row] = []
     for name in config.tables():
@@ -50,12 +52,10 @@ def averaged(
             raise ZooError(f"The embedding table '{name}' has none of the vocabulary's words.")
         vectors[~known] = random.normal(vectors[known].mean(), vectors[known].std(), ((~known).sum(), vectors.shape[1]))
         tables.append(_standardized(vectors, width))
-    kept = max([width, *(table.shape[1] for table in tables)]) if config.training.adapter_width else width
-    padded = [np.pad(table, ((0, 0), (0, max(0, kept - table.shape[1]))))[:, :kept] for table in tables]
-    mean = np.mean(padded, axis=0) if tables else random.normal(size=(len(tokens), kept))
+    mean = np.mean(tables, axis=0) if tables else random.normal(size=(len(tokens), width))
     columns = ["table", "words as typed", "text as typed", "words after clean-up", "text after clean-up"]
     table = Table(title="Share that has an embedding of its own", columns=columns, rows=coverage)
-    return (mean * DEVIATION / mean[:, :width].std()).astype(np.float32), table
+    return (DEVIATION * np.hstack([mean / mean.std(), *encoded])).astype(np.float32), table
 
 
 def _look_up(name: str, config: Config, job: Job, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -82,6 +82,18 @@ def _look_up(name: str, config: Config, job: Job, words: list[str]) -> tuple[np.
     raise ZooError(f"'embeddings.{name}' needs word vectors or a language model, which {artifact.reference} is not.")
 
 
+def _encoded(table: HubTable, tokens: Sequence[str], device: str | None) -> np.ndarray:
+    """A model that was trained for the task knows much of a word that its embedding row does not show."""
+    words = [token.removeprefix("##") for token in tokens]
+
+    def build(folder: Path) -> None:
+        report(f"Encoding {len(words):,} words with {table.repository}")
+        np.save(folder / "states.npy", HubEncoder(table.repository, table.commit, device).embed(words))
+
+    states = np.load(cached("words-encoded", [table.repository, table.commit, words], build) / "states.npy")
+    return _standardized(states, table.encoded)
+
+
 @lru_cache(maxsize=4)
 def _hub_table(repository: str, commit: str) -> tuple[Any, np.ndarray]:
     encoder = HubEncoder(repository, commit, "cpu")
@@ -94,9 +106,11 @@ def _covered(counts: Counter[str], own: set[str]) -> list[float]:
 
 
 def _standardized(vectors: np.ndarray, width: int) -> np.ndarray:
-    """Centred and of one size, so that no table drowns another. A wider one is turned to its principal axes."""
+    """Centred and of one size, so that no table drowns another. A wider one keeps its principal components."""
     vectors = vectors - vectors.mean(axis=0)
     if vectors.shape[1] > width:
-        vectors = vectors @ np.linalg.eigh((vectors.T @ vectors).astype(np.float64))[1][:, ::-1].astype(np.float32)
-    standard: np.ndarray = vectors / vectors[:, :width].std()
+        axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))[1]
+        vectors = vectors @ axes[:, : -width - 1 : -1].astype(np.float32)
+    padded = np.pad(vectors, ((0, 0), (0, width - vectors.shape[1])))
+    standard: np.ndarray = padded / max(padded.std(), 1e-12)
     return standard

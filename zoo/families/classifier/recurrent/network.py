@@ -17,13 +17,10 @@ CPU_PADDING = 400
 
 
 class Recurrent(Network):
-    """`adapter`, if set for training, maps a wider frozen table to corrections of the embedding."""
-
     def __init__(self, tokens: int, shape: Shape, logits: int) -> None:
         super().__init__()
         self.shape = shape
         self.embedding = nn.Parameter(torch.empty(tokens, shape.embedding_width))
-        self.adapter: Adapter | None = None
         self.layers = nn.ModuleList([BothWays(nn.LSTM, shape.embedding_width, shape.lstm_width)])
         widths = [2 * shape.lstm_width]
         if shape.gru_width:
@@ -45,23 +42,19 @@ class Recurrent(Network):
 
     def forward(self, texts: Sequence[Sequence[int]], features: Tensor) -> Tensor:
         table: Tensor = self.embedding
-        if self.training or self.adapter:
+        if self.training and table.requires_grad:
             # Only the batch's own rows, so that their gradient is gathered once and not for each group.
             used, places = np.unique(np.fromiter(itertools.chain(*texts), np.int64), return_inverse=True)
             texts = np.split(places, np.cumsum([len(text) for text in texts[:-1]]))  # type: ignore[assignment]
-            table = self.rows(torch.from_numpy(used).to(table.device))
+            table = table[torch.from_numpy(used).to(table.device)]
         # The recurrent kernels are no faster in half precision at these widths.
         with torch.autocast(table.device.type, enabled=False):
-            pooled = by_length(texts, lambda *group: self.pool(table.float(), *group), table.device, CPU_PADDING)
+            pooled = by_length(texts, lambda *group: self.pool(table, *group), table.device, CPU_PADDING)
             pooled = nn.functional.dropout(pooled, self.shape.pooled_dropout, self.training)
             if self.shape.features:
                 pooled = torch.cat([pooled, (features - self.feature_mean) / self.feature_deviation], dim=1)
             logits: Tensor = self.output(self.head(pooled))
         return logits
-
-    def rows(self, ids: Tensor) -> Tensor:
-        rows = nn.functional.embedding(ids, self.embedding)
-        return rows + self.adapter(ids) if self.adapter else rows
 
     def pool(self, table: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
         states, real = nn.functional.embedding(ids, table), real_positions(lengths, ids.shape[1])
@@ -78,20 +71,3 @@ class Recurrent(Network):
         if self.capsules:
             parts.append(self.capsules(states, real))
         return torch.cat(parts, dim=1)
-
-
-class Adapter(nn.Module):
-    """What it learns from the words of the training text carries over to their neighbours in the table."""
-
-    table: Tensor
-
-    def __init__(self, table: Tensor, width: int, output_width: int, dropout: float) -> None:
-        super().__init__()
-        self.table = nn.Buffer(table, persistent=False)
-        last = nn.Linear(width, output_width, bias=False)
-        nn.init.zeros_(last.weight)
-        self.layers = nn.Sequential(nn.Dropout(dropout), nn.Linear(table.shape[1], width), nn.GELU(), last)
-
-    def forward(self, ids: Tensor) -> Tensor:
-        corrections: Tensor = self.layers(self.table[ids])
-        return corrections
