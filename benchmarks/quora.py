@@ -32,7 +32,7 @@ CHANGES = {
     "no BiGRU": {"model": {"gru_width": 0}},
     "no attention": {"model": {"attention": False}},
     "no capsules": {"model": {"capsules": 0}},
-    "no mean and max pooling": {"model": {"pooling": False}},
+    "no mean and max pooling": {"model": {"pooling": []}},
     "no text features": {"model": {"features": False}},
     "a constant rate": {"training": {"schedule": "constant", "warmup": 0.0, "learning_rate": 0.001}},
 }

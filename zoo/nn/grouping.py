@@ -33,10 +33,17 @@ def real_positions(lengths: Tensor, steps: int) -> Tensor:
     return torch.arange(steps, device=lengths.device) < lengths[:, None]
 
 
-def mean_and_max(states: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+def masked_mean(states: Tensor, real: Tensor) -> Tensor:
     """Pool `states` [batch, time, width] over their real positions."""
     shares = (real / real.sum(dim=1, keepdim=True)).to(states.dtype)
-    return (shares[:, None] @ states)[:, 0], states.masked_fill(~real[:, :, None], -torch.inf).amax(dim=1)
+    return (shares[:, None] @ states)[:, 0]
+
+
+def masked_max(states: Tensor, real: Tensor) -> Tensor:
+    return states.masked_fill(~real[:, :, None], -torch.inf).amax(dim=1)
+
+
+POOLINGS = {"mean": masked_mean, "max": masked_max}
 
 
 def _groups(order: np.ndarray, lengths: np.ndarray, tokens: int, padding: int) -> Iterator[np.ndarray]:

@@ -14,6 +14,7 @@ from tokenizers.implementations.bert_wordpiece import BertWordPieceTokenizer
 
 from zoo.errors import ZooError, import_extra
 from zoo.families.classifier.encoder.config import Encoder
+from zoo.families.classifier.heads.model import Cutting
 from zoo.nn.hub_encoder import FILES, quiet_transformers
 from zoo.store.artifact import describe_file
 from zoo.store.manifest import ExternalFile, read_json
@@ -83,7 +84,7 @@ class Pieces:
         self._tokenizer.encode_special_tokens = True
         marks = self._tokenizer.encode("").ids
         self.marks: tuple[list[int], list[int]] = marks[:1], marks[1:]
-        self.max_tokens = max_tokens - len(marks)
+        self.cutting = Cutting(max_tokens - len(marks))
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return [each.ids for each in self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]

@@ -14,7 +14,7 @@ from zoo.families.classifier.encoder import files as encoder_files
 from zoo.families.classifier.encoder.config import Shape
 from zoo.families.classifier.encoder.files import Pieces
 from zoo.families.classifier.heads.model import Network
-from zoo.nn.grouping import by_length, mean_and_max, real_positions
+from zoo.nn.grouping import POOLINGS, by_length, real_positions
 
 # A transformer's work on padding costs more than another call does.
 CPU_PADDING = 32
@@ -65,7 +65,7 @@ class Pooled(Network):
 
     def forward(self, texts: Sequence[Sequence[int]], features: Tensor) -> Tensor:
         def pool(outputs: Any, real: Tensor) -> Tensor:
-            return torch.cat(mean_and_max(outputs.last_hidden_state, real), dim=1)
+            return torch.cat([pooling(outputs.last_hidden_state, real) for pooling in POOLINGS.values()], dim=1)
 
         logits: Tensor = self.output(self.dropout(over_marked(texts, self._pieces, self.encoder, pool)))
         return logits

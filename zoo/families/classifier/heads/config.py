@@ -46,7 +46,6 @@ class Teaching(TrainingSettings):
     clip: Annotated[float, Field(gt=0)] = 1.0
     label_smoothing: Share = 0.0
     joining: Share = 0.0
-    joined_texts: Positive = 1
     max_imbalance: Annotated[float, Field(gt=0)] | None = None
 
 

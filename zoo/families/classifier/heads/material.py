@@ -85,7 +85,7 @@ def material_of(config: HeadedRecipe, job: Job, lessons: Lessons, tokenizer: Tok
         weights=weights,
         says=says,
         multi_label=lessons.multi_label,
-        max_tokens=tokenizer.max_tokens,
+        max_tokens=tokenizer.cutting.size,
     )
 
 

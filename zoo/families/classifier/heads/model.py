@@ -1,5 +1,6 @@
 """A classifier that reads a long text in windows, and finds whatever any of them holds."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -13,13 +14,27 @@ from zoo.families.classifier.model import Classifier, probabilities
 from zoo.texts import chunks
 
 MAX_OVERLAP = 24
-WINDOWS_AT_ONCE = 2048
+# In tokens. Reading the longer sentences twice would double the time, and their abuse is watered down either way.
+MIN_SENTENCE, MAX_SENTENCE = 3, 20
+WINDOWS_AT_ONCE = 8192
 # The logit of a text with no tokens.
 NOTHING = -20.0
 
 
+class Cutting(NamedTuple):
+    """How a text is read: in windows of `size` tokens, and also by sentence if there are `stops` that end one.
+
+    A sentence's logits count `margin` less, so plain abuse is found amid any amount of polite text, while a sentence
+    that is only doubtful is judged with its context.
+    """
+
+    size: int
+    stops: frozenset[int] = frozenset()
+    margin: float = 0.0
+
+
 class Tokenizer(Protocol):
-    max_tokens: int
+    cutting: Cutting
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]: ...
 
@@ -35,13 +50,14 @@ class Network(nn.Module, ABC):
 
 
 class Reading(NamedTuple):
-    """The `logits` of every window. Text i's windows begin at `starts[i]`."""
+    """The `logits` of every stretch, and their `margins`. Text i's stretches begin at `starts[i]`."""
 
     logits: np.ndarray
+    margins: np.ndarray
     starts: np.ndarray
 
     def highest(self) -> np.ndarray:
-        found: np.ndarray = np.maximum.reduceat(self.logits, self.starts)
+        found: np.ndarray = np.maximum.reduceat(self.logits - self.margins[:, None], self.starts)
         return found
 
 
@@ -64,9 +80,23 @@ def windows(ids: Sequence[int], size: int) -> list[Sequence[int]]:
     return [ids[start : start + length] for start in np.linspace(0, len(ids) - length, count).round().astype(int)]
 
 
+def sentences(ids: Sequence[int], stops: frozenset[int]) -> list[Sequence[int]]:
+    """The short sentences of a text that has several. A fragment, such as an initial, stays with what follows it."""
+    cuts = [0]
+    for place in [place for place, token in enumerate(ids[:-1], start=1) if token in stops] if stops else ():
+        if place - cuts[-1] >= MIN_SENTENCE and ids[place] not in stops:
+            cuts.append(place)
+    spans = itertools.pairwise([*cuts, len(ids)]) if len(cuts) > 1 else ()
+    return [ids[start:stop] for start, stop in spans if stop - start <= MAX_SENTENCE]
+
+
 @torch.no_grad()
-def read(network: Network, encoded: Sequence[Sequence[int]], features: np.ndarray, size: int) -> Reading:
-    cut = [windows(ids, size) for ids in encoded]
+def read(network: Network, encoded: Sequence[Sequence[int]], features: np.ndarray, cutting: Cutting) -> Reading:
+    cut, margins = [], []
+    for ids in encoded:
+        whole, parts = windows(ids, cutting.size), sentences(ids, cutting.stops)
+        cut.append(whole + parts)
+        margins += [0.0] * len(whole) + [cutting.margin] * len(parts)
     counts = np.array([len(each) for each in cut])
     owners = np.repeat(np.arange(len(cut)), counts)
     device = next(network.parameters()).device
@@ -74,7 +104,7 @@ def read(network: Network, encoded: Sequence[Sequence[int]], features: np.ndarra
     for block in chunks(zip((window for each in cut for window in each), owners, strict=True), WINDOWS_AT_ONCE):
         texts, rows = zip(*block, strict=True)
         blocks.append(network(texts, torch.from_numpy(features[list(rows)]).to(device)).float().cpu().numpy())
-    return Reading(np.concatenate(blocks).astype(np.float64), np.cumsum(counts) - counts)
+    return Reading(np.concatenate(blocks).astype(np.float64), np.array(margins), np.cumsum(counts) - counts)
 
 
 def label_probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:
@@ -93,7 +123,7 @@ class Detector(Classifier):
     def _probabilities(self, texts: list[str]) -> np.ndarray:
         encoded, features = self.tokenizer.encode(texts), text_features(texts)
         empty = np.array([[not ids] for ids in encoded])
-        each = (read(network, encoded, features, self.tokenizer.max_tokens).highest() for network in self.networks)
+        each = (read(network, encoded, features, self.tokenizer.cutting).highest() for network in self.networks)
         found: np.ndarray = np.mean(
             [label_probabilities(np.where(empty, NOTHING, logits), self.multi_label) for logits in each], axis=0
         )

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from zoo.errors import ZooError
 from zoo.families.classifier.heads.config import Teaching
-from zoo.families.classifier.heads.model import Network, Reading, read
+from zoo.families.classifier.heads.model import Cutting, Network, Reading, read
 from zoo.training.optimizers import Group
 from zoo.training.processes import Processes
 from zoo.training.task import Loss, Task
@@ -86,17 +86,17 @@ class Fold(Task):
         loss = (each * self.to_device(material.learns[rows])).sum(dim=1).mean()
         return Loss(loss, loss, sum(map(len, texts)))
 
-    def reading(self) -> Reading:
+    def reading(self, cutting: Cutting) -> Reading:
         """The network's logits for the validation rows."""
         material, rows = self._material, self.validation_rows
-        return read(
-            self.network, [material.texts[row] for row in rows.tolist()], material.features[rows], material.max_tokens
-        )
+        return read(self.network, [material.texts[row] for row in rows.tolist()], material.features[rows], cutting)
 
     def validate(self) -> dict[str, float]:
         material, rows = self._material, self.validation_rows
         targets = self.to_device(material.targets[rows])
-        logits = self.to_device(self.reading().highest().astype(np.float32)).view_as(targets)
+        logits = self.to_device(self.reading(Cutting(self._material.max_tokens)).highest().astype(np.float32)).view_as(
+            targets
+        )
         each = losses(logits, targets, material.multi_label).cpu().numpy()
         return {"loss": float(np.average(each, weights=material.learns[rows] * material.says[rows, None]))}
 
@@ -119,9 +119,5 @@ class Fold(Task):
         if joins >= self._teaching.joining or not len(self._fillers):
             return text
         # Plain text before or after changes no label, and teaches that a few words in a long text still count.
-        for turn in range(self._teaching.joined_texts):
-            other = self._fillers.item((int(filler * len(self._fillers)) + turn) % len(self._fillers))
-            more = self._material.texts[other][: limit - len(text)]
-            # Each binary digit of `place` decides one side.
-            text = text + more if int(place * 2 ** (turn + 1)) % 2 else more + text
-        return text
+        more: list[int] = self._material.texts[self._fillers.item(int(filler * len(self._fillers)))]
+        return more[: limit - len(text)] + text if place < 0.5 else text + more[: limit - len(text)]

@@ -61,7 +61,7 @@ class Run:
             task = self.task(fold)
             histories.append(fit(task, work / f"fold-{fold + 1}" if self.config.folds > 1 else work, self.config.seed))
             networks.append(task.network)
-            readings.append(task.reading())
+            readings.append(task.reading(self.builder.tokenizer.cutting))
         learned, tables = self._calibrate(networks, readings, work)
         return Fitted(Detector(networks, self.builder.tokenizer, learned), learned, histories, tables)
 
@@ -74,18 +74,20 @@ class Run:
 
         by_head = np.concatenate([reading.highest() for reading in readings]).reshape(shape)
         weights = calibration.head_weights(by_head, targets, material.sources[rows], material.says[rows], multi_label)
-        blended = np.concatenate(
-            [Reading(weights @ logits.reshape(shape), starts).highest() for logits, starts in readings]
-        )
+
+        def blend(scale: float = 1.0, bias: np.ndarray | float = 0.0) -> np.ndarray:
+            mixed = (each._replace(logits=scale * (weights @ each.logits.reshape(shape)) + bias) for each in readings)
+            return np.concatenate([each.highest() for each in mixed])
+
         names = np.array([lessons.rows[row].source for row in rows])
         # Copies made by swapping words are not a sample of real text.
         swapped = self.config.swapping.sources if self.config.swapping else []
         main = np.isin(names, next(iter(heads.values())).labelled)
         main = real if (real := main & ~np.isin(names, swapped)).any() else main
-        scale, bias = calibration.scale_and_bias(blended[main], targets[main], multi_label)
+        scale, bias = calibration.scale_and_bias(blend()[main], targets[main], multi_label)
         for network in networks:
             network.output = calibration.folded(network.output, scale * weights, bias)
-        chances = label_probabilities(scale * blended + bias, multi_label)
+        chances = label_probabilities(blend(scale, bias), multi_label)
         learned = Learned(
             labels=lessons.labels,
             multi_label=multi_label,

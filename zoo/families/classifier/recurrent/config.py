@@ -27,6 +27,7 @@ class TokenizerSettings(Settings):
     pieces: Name | None = None
     size: Annotated[int, Field(ge=8)] = 120_000
     max_tokens: Annotated[int, Field(ge=4)] = 80
+    sentence_margin: Annotated[float, Field(ge=0)] | None = None
 
 
 class HubTable(HubModel):
@@ -51,7 +52,7 @@ class Shape(Settings):
     lstm_width: Annotated[int, Field(gt=0, le=2**14)] = 60
     gru_width: Width = 60
     attention: bool = True
-    pooling: bool = True
+    pooling: list[Literal["mean", "max"]] = ["mean", "max"]
     capsules: Width = 5
     capsule_width: Annotated[int, Field(gt=0, le=2**10)] = 5
     routing: Annotated[int, Field(gt=0, le=100)] = 4

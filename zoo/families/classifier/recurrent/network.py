@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from zoo.families.classifier.heads.model import Network
 from zoo.families.classifier.recurrent.config import Shape
 from zoo.families.classifier.recurrent.layers import Attention, BothWays, Capsules
-from zoo.nn.grouping import by_length, mean_and_max, real_positions
+from zoo.nn.grouping import POOLINGS, by_length, real_positions
 
 # Each call steps through time anew, so a recurrent layer would rather have some padding than small groups.
 CPU_PADDING = 400
@@ -31,7 +31,7 @@ class Recurrent(Network):
             Capsules(widths[-1], shape.capsules, shape.capsule_width, shape.routing) if shape.capsules else None
         )
         self.feature_mean, self.feature_deviation = nn.Buffer(torch.zeros(2)), nn.Buffer(torch.ones(2))
-        pooled = sum(widths) * shape.attention + 2 * widths[-1] * shape.pooling + bool(shape.capsules)
+        pooled = sum(widths) * shape.attention + widths[-1] * len(shape.pooling) + bool(shape.capsules)
         self.head = nn.Sequential(
             nn.Linear(pooled + 2 * shape.features, shape.head_width),
             nn.ReLU(),
@@ -66,8 +66,7 @@ class Recurrent(Network):
             states = layer(states, lengths)
             if attention:
                 parts.append(attention(states, real))
-        if self.shape.pooling:
-            parts += mean_and_max(states, real)
+        parts += [POOLINGS[name](states, real) for name in self.shape.pooling]
         if self.capsules:
             parts.append(self.capsules(states, real))
         return torch.cat(parts, dim=1)

@@ -8,6 +8,7 @@ from pathlib import Path
 from tokenizers.models import WordPiece
 
 from zoo.errors import ZooError
+from zoo.families.classifier.heads.model import Cutting
 from zoo.families.classifier.recurrent.cleaning import Cleaner
 from zoo.families.classifier.recurrent.config import Config
 
@@ -21,9 +22,12 @@ class Vocabulary:
     """`tokens` have a row of the embedding each; `lexicon` has the words that a disguised one may turn into."""
 
     def __init__(self, tokens: Sequence[str], lexicon: Sequence[str], config: Config) -> None:
-        self.tokens, self.lexicon, self.max_tokens = tokens, lexicon, config.tokenizer.max_tokens
+        self.tokens, self.lexicon = tokens, lexicon
         self._cleaner = Cleaner(config.cleaning, lexicon)
         self._ids = {token: index for index, token in enumerate(tokens)}
+        size, margin = config.tokenizer.max_tokens, config.tokenizer.sentence_margin
+        stops = frozenset(self._ids[mark] for mark in ".!?" if mark in self._ids)
+        self.cutting = Cutting(size) if margin is None else Cutting(size, stops, margin)
         self._pieces = WordPiece(self._ids, unk_token=UNKNOWN) if config.tokenizer.pieces else None
         self._cached = lru_cache(CACHED_CHUNKS)(self._encode_chunk)
 
