@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -22,6 +23,16 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+
+
+def show(results: Iterable[Result]) -> bool:
+    """Print each result as it comes, and return whether any missed its limit."""
+    missed = False
+    for result in results:
+        limit = f"at {'least' if result.at_least else 'most'} {result.limit:g}"
+        print(f"{result.name}: {result.value:.2f} ({limit}){' MISSED' * result.missed}", flush=True)
+        missed |= result.missed
+    return missed
 
 
 def run(*arguments: object, **environment: object) -> Cost:

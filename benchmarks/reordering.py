@@ -1,17 +1,18 @@
-"""reorder-en's speed and memory on the exam's test sentences."""
+"""A reorderer's speed and memory on the exam's test sentences: python -m benchmarks.reordering FOLDER"""
 
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import zoo
-from benchmarks.measuring import Result, peak_megabytes
+from benchmarks.measuring import Result, peak_megabytes, show
 
 SENTENCES = 2000
 
 
-def measure() -> Iterator[Result]:
+def measure(reference: str) -> Iterator[Result]:
     from zoo.data.fetch import fetch
     from zoo.families.reorder.sentences import PLAIN, TEST, prepare
     from zoo.workflows.recipes import read_recipe
@@ -21,7 +22,7 @@ def measure() -> Iterator[Result]:
     held = (found.common & (found.splits == TEST)).nonzero()[0]
     texts = [found.text(index, PLAIN) for index in held[found.marks[held].argsort()[:SENTENCES]]]
     for name, options, limit in (("greedy", {"beam": 1}, 200), ("at the default beam", {}, 40)):
-        model = zoo.load("reorder-en", "cpu", **options)
+        model = zoo.load(reference, "cpu", **options)
         start = time.perf_counter()
         model.reorder(texts)
         yield Result(f"reordering {name}, sentences a second", len(texts) / (time.perf_counter() - start), limit, True)
@@ -29,5 +30,9 @@ def measure() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         longest = " ".join(" ".join(texts).split()[:64])
         (path := Path(folder, "lines.txt")).write_text("\n".join([*texts[:500], *[longest] * 30]), encoding="utf-8")
-        peak = peak_megabytes("-m", "zoo", "run", "reorder-en", "--input", path, "--device", "cpu")
+        peak = peak_megabytes("-m", "zoo", "run", reference, "--input", path, "--device", "cpu")
     yield Result("reordering sentences of up to 64 words, peak MB", peak, 1000)
+
+
+if __name__ == "__main__":
+    sys.exit(show(measure(sys.argv[1])))

@@ -17,7 +17,8 @@ PAGES = ["README.md", "docs/using.md", "docs/toxicity.md", "docs/reordering.md"]
 
 
 @pytest.mark.parametrize("code", [code for page in PAGES for code in blocks(page, "python")], ids=lambda _: "")
-def test_an_example_runs(code, capsys):
+def test_an_example_runs(code, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec(code, {})
     assert capsys.readouterr().out.strip()
 

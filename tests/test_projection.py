@@ -16,12 +16,12 @@ from zoo.workflows.load import resolve
 
 PAIRS = [
     ("You are a stupid idiot.", "Ты глупый идиот, и все это знают."),
-    ('"Good morning," she said.', "«Доброе утро», — сказала она своему соседу."),
+    ('"Good morning," she said.', "“Доброе утро, как вы сегодня поживаете”, — спросила она."),
     ("", "Здесь нет английского предложения."),
     ("We took the train.", "We took the train to the city this morning."),
     ("https://example.org @someone #tag 42", "Это была только ссылка и ничего больше."),
     ("YOU ARE A STUPID IDIOT! YOU ARE A STUPID IDIOT!", "Какой же ты всё-таки глупый человек."),
-    ("She greeted him.", "Доброе утро, сказала она своему соседу!"),
+    ("She greeted him.", "Доброе утро! Как вы сегодня поживаете? Спросила она!"),
     ("The shop & the bank close at 5.", "=Магазин и банк закрываются в пять часов вечера."),
 ]
 COUNTS = [8, 1, 1, 1, 2, 0, 2, 1]
@@ -185,7 +185,7 @@ def test_real_files(tmp_path):
     assert sum(all(pair) for pair in read_pairs(list(MIRROR.glob("frluquba/*/*/*.tmx")), source)) > 1000
     # Seven in eight of these "Malay" sentences are Indonesian, which the filter must not pass as Malay.
     files = [next(MIRROR.glob(f"Helsinki-NLP/*/*/testsets/eng-msa/*.{ending}")) for ending in ("eng", "msa", "labels")]
-    zoo.pseudo_label(files[:2], tmp_path / "rows.csv", language="ms", confidence=0.5)
+    zoo.pseudo_label(files[:2], tmp_path / "rows.csv", language="ms")
     languages = dict(zip(*(path.read_text().splitlines() for path in files[1:]), strict=True))
     kept = [languages.get(row["text"]) for row in read_rows(tmp_path / "rows.csv")]
-    assert kept.count("ind") < 0.35 * len(kept)
+    assert kept.count("zsm_Latn") > 50 > 10 * kept.count("ind")

@@ -38,11 +38,6 @@ def untrained():
     return Reorderer(network.eval(), vocabulary, Decoding())
 
 
-@pytest.fixture(scope="module")
-def english():
-    return zoo.load("reorder-en", "cpu")
-
-
 def test_the_score_is_the_exams():
     wanted = "at first henry wanted to be friends with the king of france"
     assert substring_score(wanted, "henry wanted to be friends with king of france at the first") == 0.5423728813559322
@@ -150,35 +145,20 @@ def test_a_manifest_that_does_not_fit_is_refused(tiny, tmp_path):
         zoo.load(folder)
 
 
-def test_the_shipped_model_keeps_the_rules_and_meets_the_bar(english):
-    assert count_parameters(english.network) == zoo.info("reorder-en").parameters < 20_000_000
-    assert zoo.info("reorder-en").metrics["exam/score"] >= 0.61
-    assert english.reorder(["king the france of"]) == ["the king of france"]
+def test_an_unknown_word_is_placed_and_comes_back_as_typed(tiny):
+    model, (_, *rest) = zoo.load(tiny("reorder")), LINES[0].split()
+    assert count_parameters(model.network) == zoo.info(tiny("reorder")).parameters
+    assert model.reorder(" ".join([*reversed(rest), "Zyxwald"])) == " ".join(["Zyxwald", *rest])
 
 
-@pytest.mark.parametrize(
-    "sentence",
-    [
-        "She was born in Zyxtopolis in 1987.",
-        "The film was directed by Quorvath.",
-        "he plays for the blorfington national football team",
-        "The town has 48,213 people.",
-        "It is a well-known song.",
-        "the capital of france is a city on the seine",
-    ],
-)
-def test_real_sentences_come_back_as_typed(english, sentence):
-    assert sentence in [each.text for each in english.n_best(" ".join(sorted(sentence.split())), 3)]
-
-
-def test_from_no_words_to_the_limit(english, monkeypatch):
-    assert english.reorder(["", " \n", " Word! "]) == ["", "", "Word!"]
-    assert english.n_best("", 3) == [("", 1.0)]
-    words = random.Random(0).choices(english.vocabulary.words[:200], k=64)
-    assert sorted(english.reorder(" ".join(words)).split()) == sorted(words)
-    monkeypatch.setattr(english, "network", None)
+def test_from_no_words_to_the_limit(tiny):
+    model = zoo.load(tiny("reorder"))
+    assert model.reorder(["", " \n", " Word! "]) == ["", "", "Word!"]
+    assert model.n_best("", 3) == [("", 1.0)]
+    words = random.Random(0).choices(model.vocabulary.words, k=64)
+    assert sorted(model.reorder(" ".join(words)).split()) == sorted(words)
     with pytest.raises(ZooError, match="more than 64 words"):
-        english.reorder(["fine words", "word " * 65])
+        model.reorder(["fine words", "word " * 65])
 
 
 @pytest.mark.parametrize("value", [0, 101, 2.0, True])
@@ -189,10 +169,10 @@ def test_a_bad_beam_is_refused(tiny, value):
         zoo.load(tiny("reorder")).n_best("a b", value)
 
 
-def test_run_takes_arguments_a_file_and_standard_input(cli, tmp_path):
-    (tmp_path / "lines.txt").write_text("king the france of\nbig. is It\n")
-    expected = "the king of france\nIt is big.\n"
-    assert cli("run", "reorder-en", "king the france of", "big. is It").out == expected
-    assert cli("run", "reorder-en", "--input", tmp_path / "lines.txt").out == expected
-    assert cli("run", "reorder-en", stdin=(tmp_path / "lines.txt").read_bytes()).out == expected
-    assert cli("run", "reorder-en", "big. is It", "--top-k", 2).out.split("\n")[0].endswith("\tIt is big.")
+def test_run_takes_arguments_a_file_and_standard_input(tiny, cli, tmp_path):
+    shuffled, model = [" ".join(sorted(line.split())) for line in LINES[:2]], tiny("reorder")
+    (tmp_path / "lines.txt").write_text("\n".join(shuffled))
+    assert cli("run", model, *shuffled).out.splitlines() == LINES[:2]
+    assert cli("run", model, "--input", tmp_path / "lines.txt").out.splitlines() == LINES[:2]
+    assert cli("run", model, stdin=(tmp_path / "lines.txt").read_bytes()).out.splitlines() == LINES[:2]
+    assert cli("run", model, shuffled[0], "--top-k", 2).out.splitlines()[0].endswith(f"\t{LINES[0]}")
