@@ -66,7 +66,7 @@ def stream_loss(network: Network, stream: np.ndarray) -> float:
     for window, targets in zip(ids[:-1].split(STREAM_WINDOW), ids[1:].split(STREAM_WINDOW), strict=True):
         states, _, state = network.encoder(window, state)
         total -= _predict(network, states.flatten(0, 1), targets.flatten())[0].sum()
-    return total / (length * rows)
+    return float(total) / (length * rows)
 
 
 def _predict(network: Network, states: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
