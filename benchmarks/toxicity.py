@@ -34,16 +34,19 @@ def comments_a_second(name: str, comments: list[str]) -> float:
     return len(comments) / (time.perf_counter() - start)
 
 
-def measure() -> Iterator[Result]:
+def speed() -> Result:
     comments = texts("jigsaw_test", COMMENTS)
     # toxic-bert would take minutes over them all, so it reads an even spread of their lengths.
     step = COMMENTS // THEIR_COMMENTS
     theirs = comments_a_second("toxicity-en-bert", sorted(comments, key=len)[step // 2 :: step])
     ours = comments_a_second("toxicity-en", comments)
-    yield Result(
+    return Result(
         f"toxicity-en's {ours:,.0f} comments a second, over toxic-bert's {theirs:.1f}", ours / theirs, 150, True
     )
 
+
+def measure() -> Iterator[Result]:
+    yield speed()
     with tempfile.TemporaryDirectory() as folder:
         rows, out = Path(folder, "rows.csv"), Path(folder, "out.csv")
         with rows.open("w", newline="", encoding="utf-8") as stream:

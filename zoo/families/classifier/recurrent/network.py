@@ -13,7 +13,8 @@ from zoo.families.classifier.recurrent.layers import Attention, BothWays, Capsul
 from zoo.nn.grouping import POOLINGS, by_length, real_positions
 
 # Each call steps through time anew, so a recurrent layer would rather have some padding than small groups.
-CPU_PADDING = 400
+# Prediction sorts many more texts at once, which fills its groups with less.
+TRAINING_PADDING, PREDICTING_PADDING = 400, 100
 
 
 class Recurrent(Network):
@@ -49,7 +50,8 @@ class Recurrent(Network):
             table = table[torch.from_numpy(used).to(table.device)]
         # The recurrent kernels are no faster in half precision at these widths.
         with torch.autocast(table.device.type, enabled=False):
-            pooled = by_length(texts, lambda *group: self.pool(table, *group), table.device, CPU_PADDING)
+            padding = TRAINING_PADDING if self.training else PREDICTING_PADDING
+            pooled = by_length(texts, lambda *group: self.pool(table, *group), table.device, padding)
             pooled = nn.functional.dropout(pooled, self.shape.pooled_dropout, self.training)
             if self.shape.features:
                 pooled = torch.cat([pooled, (features - self.feature_mean) / self.feature_deviation], dim=1)
