@@ -1,25 +1,30 @@
 """Running a network on texts of like length together, so that little of its work is padding."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-# The most tokens in a group, padding included.
-CPU_TOKENS, GPU_TOKENS, GPU_PADDING = 8192, 65536, 16384
+
+class Limits(NamedTuple):
+    """A group ends before its `tokens`, padding included, or its `padding` would pass these."""
+
+    tokens: int
+    padding: int
+
+
+GPU_LIMITS = Limits(65536, 16384)
 
 
 def by_length(
-    texts: Sequence[Sequence[int]], run: Callable[[Tensor, Tensor], Tensor], device: torch.device, cpu_padding: int
+    texts: Sequence[Sequence[int]], run: Callable[[Tensor, Tensor], Tensor], device: torch.device, cpu_limits: Limits
 ) -> Tensor:
-    """Give `run` ids [batch, time], padded with 0, and their lengths. Its rows come back in the order of `texts`.
-
-    On a CPU, a group ends before its padding would pass `cpu_padding` tokens.
-    """
+    """Give `run` ids [batch, time], padded with 0, and their lengths. Its rows come back in the order of `texts`."""
     lengths = np.array([len(text) for text in texts])
     order, results = np.argsort(-lengths, kind="stable"), []
-    limits = (CPU_TOKENS, cpu_padding) if device.type == "cpu" else (GPU_TOKENS, GPU_PADDING)
+    limits = cpu_limits if device.type == "cpu" else GPU_LIMITS
     for rows in _groups(order, lengths, *limits):
         ids = np.zeros((len(rows), lengths[rows[0]]), np.int64)
         for line, row in zip(ids, rows, strict=True):

@@ -14,10 +14,10 @@ from zoo.families.classifier.encoder import files as encoder_files
 from zoo.families.classifier.encoder.config import Shape
 from zoo.families.classifier.encoder.files import Pieces
 from zoo.families.classifier.heads.model import Network
-from zoo.nn.grouping import POOLINGS, by_length, real_positions
+from zoo.nn.grouping import POOLINGS, Limits, by_length, real_positions
 
 # A transformer's work on padding costs more than another call does.
-CPU_PADDING = 32
+CPU_LIMITS = Limits(8192, 32)
 
 
 def over_marked(
@@ -32,7 +32,7 @@ def over_marked(
         ids = ids.masked_fill(~real, transformer.config.pad_token_id or 0)
         return pick(transformer(input_ids=ids, attention_mask=real.long()), real)
 
-    return by_length([[*before, *text, *after] for text in texts], run, transformer.device, CPU_PADDING)
+    return by_length([[*before, *text, *after] for text in texts], run, transformer.device, CPU_LIMITS)
 
 
 class Pooled(Network):

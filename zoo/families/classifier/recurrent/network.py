@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from zoo.families.classifier.heads.model import Network
 from zoo.families.classifier.recurrent.config import Shape
 from zoo.families.classifier.recurrent.layers import Attention, BothWays, Capsules
-from zoo.nn.grouping import POOLINGS, by_length, real_positions
+from zoo.nn.grouping import POOLINGS, Limits, by_length, real_positions
 
 # Each call steps through time anew, so a recurrent layer would rather have some padding than small groups.
-# Prediction sorts many more texts at once, which fills its groups with less.
-TRAINING_PADDING, PREDICTING_PADDING = 400, 100
+# Prediction sorts many more texts at once, and is fastest with groups that stay in the processor's cache.
+TRAINING_LIMITS, PREDICTING_LIMITS = Limits(8192, 400), Limits(2048, 100)
 
 
 class Recurrent(Network):
@@ -50,8 +50,8 @@ class Recurrent(Network):
             table = table[torch.from_numpy(used).to(table.device)]
         # The recurrent kernels are no faster in half precision at these widths.
         with torch.autocast(table.device.type, enabled=False):
-            padding = TRAINING_PADDING if self.training else PREDICTING_PADDING
-            pooled = by_length(texts, lambda *group: self.pool(table, *group), table.device, padding)
+            limits = TRAINING_LIMITS if self.training else PREDICTING_LIMITS
+            pooled = by_length(texts, lambda *group: self.pool(table, *group), table.device, limits)
             pooled = nn.functional.dropout(pooled, self.shape.pooled_dropout, self.training)
             if self.shape.features:
                 pooled = torch.cat([pooled, (features - self.feature_mean) / self.feature_deviation], dim=1)
