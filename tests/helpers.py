@@ -29,6 +29,22 @@ def python(code, *arguments, **options):
     return done.stdout.strip()
 
 
+def without_torch(code, *arguments, **options):
+    """Run code where none of the package's dependencies can be imported, but for those that an export asks for."""
+    absent = "torch transformers onnx gensim huggingface_hub matplotlib natsort openpyxl platformdirs pooch py3langid "
+    absent += "pyarrow yaml rich sacrebleu tomli_w typer filelock"
+    guard = f"""
+import importlib.machinery, sys
+class Guarded(importlib.machinery.PathFinder):
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return None if name in {absent.split()} else super().find_spec(name, path, target)
+sys.meta_path[sys.meta_path.index(importlib.machinery.PathFinder)] = Guarded
+import zoo
+"""
+    return python(guard + code, *arguments, **options)
+
+
 def start(*arguments, **options):
     command = [sys.executable, "-m", "zoo", *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)

@@ -3,23 +3,28 @@
 import re
 import shutil
 import tomllib
+import zlib
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import zoo
 from zoo import ZooError
 from zoo.data.fetch import fetch
 from zoo.families import FAMILIES
 from zoo.store import cards, catalogue
+from zoo.texts import MAX_CHARACTERS
 from zoo.workflows.bundle import checkout_card
 from zoo.workflows.load import resolve
 from zoo.workflows.recipes import build_recipe, read_recipe
 
 TINY = [name.replace("_", "-") for name in FAMILIES] + ["recurrent"]
 BUNDLED = [model.name for model in zoo.list_models()]
+WORDS = ["Ibu", "nasi.", "She", "told", "Ben", "his", "idiot", "“", "\n"]
 TEXTS = [
     "Ibu memasak nasi.",
     "",
@@ -41,6 +46,16 @@ def best_order_probability(model, texts):
     return found[0].probability if isinstance(texts, str) else np.array([each[0].probability for each in found])
 
 
+def cluster_digest(model, texts):
+    def digest(clusters):
+        return float(zlib.crc32(repr(clusters).encode()) % 1000)
+
+    found = model.resolve(texts)
+    return digest(found) if isinstance(texts, str) else np.array(list(map(digest, found)))
+
+
+# Loading a model costs more than most tests of it.
+@lru_cache(2)
 def numeric_methods(reference):
     model = zoo.load(reference)
     return {
@@ -48,12 +63,13 @@ def numeric_methods(reference):
         "word-vectors": lambda: [partial(zoo.sentence_vectors, model)],
         "classifier": lambda: [model.predict_proba],
         "reorder": lambda: [partial(best_order_probability, model)],
+        "coreference": lambda: [partial(cluster_digest, model)],
     }[zoo.info(reference).task]()
 
 
 def test_the_same_answer_alone_in_any_batch_and_from_threads(reference):
     # A reorderer takes one sentence, and the large encoders would spend most of the suite's time on the long text.
-    brief = zoo.info(reference).task == "reorder" or zoo.info(reference).parameters > 10**8
+    brief = zoo.info(reference).task == "reorder" or zoo.info(reference).parameters > 2 * 10**7
     texts = [text[:200] for text in TEXTS] if brief else TEXTS
     for method in numeric_methods(reference):
         alone = np.array([method(text) for text in texts])
@@ -72,6 +88,19 @@ def test_what_is_not_text_is_refused(tiny, bad):
         for method in numeric_methods(tiny(name)):
             with pytest.raises(ZooError):
                 method(bad)
+
+
+@settings(max_examples=6, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(texts=st.lists(st.lists(st.sampled_from(WORDS) | st.text(max_size=6), max_size=12).map(" ".join), min_size=2))
+def test_any_batch_gives_the_single_answers(reference, texts):
+    method = numeric_methods(reference)[0]
+    np.testing.assert_allclose(method(texts), list(map(method, texts)), atol=1e-4, rtol=2e-6)
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_too_long_a_text_is_refused(tiny, name):
+    with pytest.raises(ZooError, match="the limit is 10,000,000"):
+        numeric_methods(tiny(name))[0]("a" * (MAX_CHARACTERS + 1))
 
 
 def test_an_artifact_is_relocatable_and_holds_only_data(reference, tmp_path):
@@ -139,7 +168,7 @@ def test_bundled_weights_come_from_the_recipe_of_their_name(downloaded, name):
 
 
 def test_the_package_keeps_to_its_size_budget():
-    budgets = {"awd-lstm-ms": 8, "toxicity-multilingual": 6}
+    budgets = {"awd-lstm-ms": 8, "toxicity-multilingual": 6, "reorder-en": 10, "coref-en": 8}
     sizes = {name: sum(path.stat().st_size for path in (catalogue.FOLDER / name).iterdir()) / 1e6 for name in BUNDLED}
     assert {name: size for name, size in sizes.items() if size > budgets.get(name, 7)} == {}
     assert sum(sizes.values()) <= 60

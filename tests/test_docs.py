@@ -13,7 +13,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-PAGES = ["README.md", "docs/using.md", "docs/toxicity.md", "docs/reordering.md"]
+PAGES = ["README.md", "docs/using.md", "docs/toxicity.md", "docs/reordering.md", "docs/coreference.md"]
 
 
 @pytest.mark.parametrize("code", [code for page in PAGES for code in blocks(page, "python")], ids=lambda _: "")

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from helpers import SENTENCES, TOPICS, edit_manifest, kitchen_rows, save
+from helpers import SENTENCES, TOPICS, edit_manifest, kitchen_rows, save, without_torch
 
 import zoo
 from zoo import ZooError
@@ -38,6 +38,20 @@ def train(tmp_path, name="run", **settings):
     recipe.write_text('name = "mine"\nfamily = "classifier"\nlanguage = "ms"\n[evaluations.test]\n')
     rows = save(tmp_path / "rows.csv", ["text", "label"], kitchen_rows())
     return zoo.train(recipe, tmp_path / name, set={"data.rows.path": rows} | settings)
+
+
+@pytest.mark.parametrize("architecture", ["encoder", "hub"])
+def test_the_onnx_export_gives_the_same_scores(tmp_path, bert, architecture):
+    if architecture == "hub":
+        folder = train(tmp_path, architecture="hub", encoder=bert, evaluations={})
+    else:
+        folder = tune(tmp_path, bert, **{"training.epochs": 1})
+    found = without_torch(
+        "print(zoo.load_onnx(sys.argv[1]).predict_proba(sys.argv[2:]).tolist())",
+        zoo.export(folder, "onnx", tmp_path / "onnx"),
+        *TEXTS,
+    )
+    np.testing.assert_allclose(json.loads(found), zoo.load(folder).predict_proba(TEXTS), atol=1e-4)
 
 
 def tune(tmp_path, bert, **settings):

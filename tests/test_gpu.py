@@ -20,6 +20,7 @@ ANSWERS = {
     "classifier": lambda model, texts: model.predict_proba(texts),
     "recurrent": lambda model, texts: model.predict_proba(texts),
     "reorder": lambda model, texts: [found[0].probability for found in model.n_best(texts, 1)],
+    "coref": lambda model, texts: [len(clusters) for clusters in model.resolve(texts)],
 }
 
 

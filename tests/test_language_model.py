@@ -114,11 +114,10 @@ def test_generated_text_is_ordinary(malay, prompt):
     assert not ((not prompt or prompt[-1].isspace()) and text.startswith(" "))
 
 
-def test_generation_reads_each_token_once(malay):
-    lengths = []
-    hook = malay.network.encoder.register_forward_pre_hook(lambda _, arguments: lengths.append(len(arguments[0])))
+def test_generation_reads_each_token_once(malay, monkeypatch):
+    lengths, step = [], malay._generator._step
+    monkeypatch.setattr(malay._generator, "_step", lambda ids, state: lengths.append(len(ids)) or step(ids, state))
     malay.generate("", 50, min_tokens=50, seed=0)
-    hook.remove()
     assert lengths == [1] * 50
     assert malay.generate("Saya", 0) == ""
 
@@ -179,3 +178,10 @@ def test_the_ngram_baseline_is_a_distribution(order, prompt):
     context = [END, *tokenizer.encode(prompt)]
     total = sum(ngram.probabilities(np.array([*context, token]))[len(context) - 1] for token in range(tokenizer.size))
     assert total == pytest.approx(1, abs=1e-5)
+
+
+def test_single_steps_give_what_one_pass_gives(malay):
+    ids, state = malay._generator.context("Perdana Menteri berkata"), None
+    for token in ids:
+        logits, state = malay._generator.read([token], state)
+    np.testing.assert_allclose(logits, malay._generator.read(ids)[0], atol=1e-4)

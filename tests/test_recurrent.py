@@ -242,3 +242,15 @@ def test_a_manifest_that_does_not_fit_is_refused(tiny, tmp_path, change):
     edit_manifest(folder, change)
     with pytest.raises(ZooError, match="manifest"):
         zoo.load(folder)
+
+
+@pytest.mark.parametrize("parts", [{}, {"attention": False, "pooling": ["max"]}, {"pooling": ["max", "mean"]}])
+def test_packed_prediction_gives_what_the_fused_layers_give(parts):
+    torch.manual_seed(0)
+    network = Recurrent(50, Shape(embedding_width=6, lstm_width=5, gru_width=0, capsules=0, **parts), 2).eval()
+    torch.nn.init.normal_(network.embedding)
+    random = np.random.default_rng(0)
+    texts = [random.integers(50, size=size).tolist() for size in random.integers(1, 40, 300)]
+    features = random.random((300, 2), np.float32)
+    fused = network(texts, torch.from_numpy(features)).detach()
+    np.testing.assert_allclose(network.logits(texts, features), fused, atol=1e-5)

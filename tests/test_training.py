@@ -13,7 +13,7 @@ from helpers import log_of, start
 import zoo
 from zoo import ZooError
 from zoo.data.tokens import Tokens
-from zoo.nn.awd_lstm import Dropouts
+from zoo.nn.settings import Dropouts
 from zoo.store.weights import load_weights
 from zoo.training import checkpoints, muon
 from zoo.training.loop import Stepper

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from zoo.workflows.publish import Published
     from zoo.workflows.verify import Verification
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ModelInfo",
     "ZooError",
@@ -24,6 +24,7 @@ __all__ = [
     "info",
     "list_models",
     "load",
+    "load_onnx",
     "pseudo_label",
     "publish",
     "sentence_vectors",
@@ -58,6 +59,14 @@ def load(ref: str | Path, device: str | None = None, **options: Any) -> Any:
     from zoo.workflows.load import open_model, resolve
 
     return open_model(resolve(ref), device, **options).model
+
+
+@expected_failures()
+def load_onnx(folder: str | Path) -> Any:
+    """Load what `zoo export --format onnx` wrote. It has the methods of the model, and does not import torch."""
+    from zoo.workflows.export import load_onnx
+
+    return load_onnx(Path(folder).expanduser())
 
 
 @expected_failures()

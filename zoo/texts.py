@@ -1,6 +1,7 @@
 """How every model method takes its texts: one string, or any number in bounded memory."""
 
 import itertools
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
@@ -8,6 +9,8 @@ from zoo.errors import ZooError
 
 Item = TypeVar("Item")
 CHUNK = 1024
+# More than the longest of novels.
+MAX_CHARACTERS = 10_000_000
 
 
 def chunks(items: Iterable[Item], size: int = CHUNK) -> Iterator[list[Item]]:
@@ -27,6 +30,10 @@ def text_chunks(texts: str | Iterable[str]) -> Iterator[list[str]]:
 def _checked(text: object, index: int) -> str:
     if not isinstance(text, str):
         raise ZooError(f"The text at index {index} is {type(text).__name__}, not a string.")
+    if len(text) > MAX_CHARACTERS:
+        raise ZooError(
+            f"The text at index {index} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. Split it."
+        )
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -39,3 +46,8 @@ def _checked(text: object, index: int) -> str:
 def require_count(name: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise ZooError(f"'{name}' must be a whole number of at least {least}, not {value!r}.")
+
+
+def even_text(text: str) -> str:
+    """A classifier's input, the same however its spaces and accents were typed."""
+    return " ".join(unicodedata.normalize("NFC", text).split())

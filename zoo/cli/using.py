@@ -23,6 +23,7 @@ from zoo.cli.common import (
 from zoo.errors import ZooError
 
 commands = typer.Typer()
+FORMAT_ENDINGS = {".conll": "conll", ".html": "html", ".htm": "html"}
 
 
 @commands.command("list")
@@ -87,36 +88,43 @@ def run(
     top_p: Annotated[float | None, typer.Option(help="Language models: the probability mass to sample from.")] = None,
     repetition_penalty: Annotated[float | None, typer.Option(help="Language models: 1 turns it off.")] = None,
     seed: Annotated[int | None, typer.Option(help="Language models: makes sampling repeatable.")] = None,
+    rule: Annotated[str | None, typer.Option(help="coref-rules: the rule, such as last-token.")] = None,
+    scheme: Annotated[str | None, typer.Option(help="Coreference: what counts as a mention, such as gum.")] = None,
+    format: Annotated[str | None, typer.Option(help="Coreference: conll or html.")] = None,
     json: Json = False,
     encoding: Encoding = None,
     overwrite: Overwrite = False,
     device: Device = None,
 ) -> None:
-    """Do the model's main job: continue text, find a word's neighbours, classify, or reorder."""
+    """Do the model's main job: continue text, find a word's neighbours, classify, reorder, or resolve."""
     from zoo.data import writing
-    from zoo.files import require_free
+    from zoo.files import require_free, write_text
     from zoo.workflows import run as workflow
 
     if texts and (input or column):
         raise ZooError("Give either texts, or --input with its --column, not both.")
     if not texts and not input and sys.stdin.isatty():
         raise ZooError("Give a text to run on, or a file with --input.")
+    format = format or (FORMAT_ENDINGS.get(output.suffix.lower()) if output else None)
+    if format and (json or keep):
+        raise ZooError(f"--json and --keep are for tables, and do not go with {format}.")
     if keep and not (output or json):
         raise ZooError("--keep chooses the columns for --output or --json. Add one of those.")
     if output:
         require_free(output, overwrite)
-        writing.output_format(output)
+        if not format:
+            writing.output_format(output)
     given = {"max_tokens": max_tokens, "temperature": temperature, "top_k": top_k, "top_p": top_p}
-    given |= {"repetition_penalty": repetition_penalty, "seed": seed}
+    options = {**given, "repetition_penalty": repetition_penalty, "seed": seed, "rule": rule, "scheme": scheme}
+    options = {name: value for name, value in options.items() if value is not None}
     with ExitStack() as stack:
-        if texts:
-            table = workflow.table_of_texts(texts)
-        else:
-            table = workflow.table_of_file(stack.enter_context(workflow.as_file(input or "-")), column, encoding)
-        job = workflow.run(
-            ref, table, column, device, {name: value for name, value in given.items() if value is not None}
-        )
-        if output:
+        source = texts or stack.enter_context(workflow.as_file(input or "-"))
+        job = workflow.run(ref, source, column, encoding, device, options, format)
+        if format and output:
+            write_text(output, "".join(job.formatted(format)))
+        elif format:
+            sys.stdout.writelines(job.formatted(format))
+        elif output:
             writing.write_table(output, *job.table(keep))
         elif json:
             writing.write_json(sys.stdout, *job.table(keep))
@@ -128,7 +136,7 @@ def run(
 @commands.command()
 def evaluate(
     ref: Reference,
-    file: Annotated[str, typer.Argument(help="Text, synonym groups or labelled rows; - is standard input.")],
+    file: Annotated[str, typer.Argument(help="Text, synonym groups, labelled rows or mentions; - is stdin.")],
     text_column: TextColumn = None,
     label_column: LabelColumns = None,
     json: Json = False,
@@ -158,8 +166,8 @@ def evaluate(
 @commands.command()
 def export(
     ref: Reference,
-    format: Annotated[str, typer.Option(help="word2vec or word2vec-binary.")],
-    out: Annotated[Path, typer.Option(help="The file to write.")],
+    format: Annotated[str, typer.Option(help="onnx, word2vec or word2vec-binary.")],
+    out: Annotated[Path, typer.Option(help="The file to write; for onnx, the folder.")],
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model in another program's format."""

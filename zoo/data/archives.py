@@ -7,10 +7,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from zoo.data.opening import require_usual_growth
 from zoo.errors import ZooError
-
-# Text shrinks about five times, so an archive far past this was made to fill a disk.
-MAX_EXPANSION, ALWAYS_ALLOWED_BYTES = 200, 100_000_000
 
 
 def unpack(archives: Sequence[Path], pattern: str, folder: Path) -> None:
@@ -21,11 +19,7 @@ def unpack(archives: Sequence[Path], pattern: str, folder: Path) -> None:
                 members = [each for each in archive.infolist() if _wanted(each, pattern)]
                 if not members:
                     raise ZooError(f"{path} has no member '{pattern}'. It holds: {', '.join(archive.namelist()[:20])}.")
-                size = sum(member.file_size for member in members)
-                if size > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size):
-                    raise ZooError(
-                        f"{path} would grow over {MAX_EXPANSION} times. If you trust it, unpack it yourself."
-                    )
+                require_usual_growth(path, sum(member.file_size for member in members))
                 for index, member in enumerate(members):
                     target = folder / f"{number}-{index}" / _parts(member)[-1]
                     target.parent.mkdir()

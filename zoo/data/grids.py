@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from zoo.data.opening import open_bytes, read_lines
+from zoo.data.opening import open_bytes, read_lines, require_usual_growth
 from zoo.errors import ZooError
 
 Rows = Iterator[tuple[int, list[Any]]]
@@ -110,6 +110,8 @@ def sheet_rows(path: Path, hints: Collection[str]) -> Rows:
 
     with open_bytes(path) as stream:
         try:
+            with zipfile.ZipFile(stream) as archive:
+                require_usual_growth(path, sum(member.file_size for member in archive.infolist()))
             workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         except (zipfile.BadZipFile, KeyError, ValueError) as error:
             raise ZooError(f"{path} is not an xlsx workbook ({error}). Save it again as xlsx or CSV.") from error

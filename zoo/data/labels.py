@@ -16,6 +16,7 @@ from zoo.data.opening import read_lines
 from zoo.data.source import Source
 from zoo.data.tables import Table
 from zoo.errors import ZooError
+from zoo.texts import even_text
 
 LABEL_NAMES = (
     "label",
@@ -48,11 +49,6 @@ class Example(NamedTuple):
 def label_key(label: str) -> str:
     """Labels are the same whatever their letter case, spacing, Unicode form or closing full stop."""
     return " ".join(unicodedata.normalize("NFKC", label).split()).casefold().removesuffix(".")
-
-
-def even_text(text: str) -> str:
-    """A classifier's input, the same however its spaces and accents were typed."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def find_columns(path: Path, source: Source, wants_labels: bool = True) -> tuple[str, list[str]]:

@@ -14,6 +14,11 @@ from typing import IO, Any
 from zoo.errors import ZooError
 
 DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# Text shrinks about five times, so an archive far past this was made to fill a disk or the memory.
+MAX_EXPANSION, ALWAYS_ALLOWED_BYTES = 200, 100_000_000
+# For one line, and for a file that cannot be read a part at a time.
+MAX_HELD_CHARACTERS = 500_000_000
+BLOCK_BYTES = 2**18
 
 
 def suffix(path: Path) -> str:
@@ -21,11 +26,41 @@ def suffix(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path).suffix.lower()
 
 
+def require_usual_growth(path: Path, size: int) -> None:
+    if size > ALWAYS_ALLOWED_BYTES and size > MAX_EXPANSION * path.stat().st_size:
+        raise ZooError(f"{path} would grow over {MAX_EXPANSION} times. If you trust it, unpack it yourself.")
+
+
+class _Unpacking(io.RawIOBase):
+    """A decompressed stream that watches its own growth, which these formats do not state beforehand."""
+
+    def __init__(self, path: Path, stream: Any) -> None:
+        self._path, self._stream = path, stream
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            while self.read(BLOCK_BYTES):
+                pass
+        return int(self._stream.seek(offset, whence))
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self._stream.readinto(memoryview(buffer)[:BLOCK_BYTES])
+        require_usual_growth(self._path, self._stream.tell())
+        return count
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     try:
         with DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rb") as stream:
-            yield stream
+            is_packed = path.suffix.lower() in DECOMPRESSORS
+            yield io.BufferedReader(_Unpacking(path, stream), BLOCK_BYTES) if is_packed else stream
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise ZooError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
 
@@ -36,7 +71,10 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
         unicode_form = json.detect_encoding(stream.read(4))
         stream.seek(0)
         try:
-            for line in io.TextIOWrapper(stream, encoding or unicode_form, newline=""):
+            text = io.TextIOWrapper(stream, encoding or unicode_form, newline="")
+            while line := text.readline(MAX_HELD_CHARACTERS + 1):
+                if len(line) > MAX_HELD_CHARACTERS:
+                    raise ZooError(f"{path} has a line of over {MAX_HELD_CHARACTERS:,} characters. Break it up.")
                 if "\0" in line:
                     raise ZooError(f"{path} holds binary data, not text. Check its format and its encoding.")
                 # Files that were joined end to end have a byte-order mark where each began.
@@ -46,3 +84,15 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
                 f"{path} is not {encoding or unicode_form} text ({error}). Save it as UTF-8, or name its encoding "
                 "with --encoding or a source's 'encoding' key: cp1252 is usual on Western European Windows."
             ) from error
+
+
+def read_whole(path: Path, encoding: str | None) -> str:
+    lines, size = [], 0
+    for line in read_lines(path, encoding):
+        lines.append(line)
+        if (size := size + len(line)) > MAX_HELD_CHARACTERS:
+            raise ZooError(
+                f"{path} must be read whole, and has over {MAX_HELD_CHARACTERS:,} characters. Split it, or save it as "
+                "CSV, JSON lines or Parquet, which can have any size."
+            )
+    return "".join(lines)

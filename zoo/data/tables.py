@@ -9,7 +9,7 @@ from typing import Any
 
 from zoo.data import grids
 from zoo.data.grids import Rows, filled_width, is_blank, name_key
-from zoo.data.opening import open_bytes, read_lines, suffix
+from zoo.data.opening import open_bytes, read_lines, read_whole, require_usual_growth, suffix
 from zoo.errors import ZooError
 
 FORMATS = {
@@ -158,12 +158,14 @@ def _records(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, 
     try:
         for index, (number, line) in enumerate(lines):
             whole = index == 0 and line.lstrip().startswith("[")
-            value = json.loads(line + "".join(rest for _, rest in lines) if whole else line)
+            value = json.loads(read_whole(path, encoding) if whole else line)
             for place, record in enumerate(value, start=1) if whole else [(number, value)]:
                 if not isinstance(record, dict):
                     raise ZooError(f'{path}, row {place}: expected a JSON object such as {{"text": "..."}}.')
                 if not all(map(is_blank, record.values())):
                     yield place, record
+            if whole:
+                return
     except (ValueError, RecursionError) as error:
         raise ZooError(f"{path}, line {number}: not a JSON array or a line of JSON ({error}).") from error
 
@@ -176,6 +178,8 @@ def _parquet_rows(path: Path) -> Rows:
     with open_bytes(path) as stream:
         try:
             file = pyarrow.parquet.ParquetFile(stream)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            require_usual_growth(path, sum(group.total_byte_size for group in groups))
             yield 0, file.schema_arrow.names
             batches = file.iter_batches(PARQUET_BATCH_ROWS)
             rows = (row for batch in batches for row in zip(*(column.to_pylist() for column in batch), strict=True))

@@ -13,6 +13,7 @@ FAMILIES = {
     "word_vectors": "zoo.families.word_vectors",
     "classifier": "zoo.families.classifier",
     "reorder": "zoo.families.reorder",
+    "coref": "zoo.families.coref",
 }
 
 

@@ -16,6 +16,7 @@ from zoo.store.results import Table, Training
 
 if TYPE_CHECKING:
     from zoo.data.fetch import Fetched
+    from zoo.store.exported import Exported
     from zoo.training.processes import Processes
     from zoo.training.task import Task
 
@@ -71,6 +72,9 @@ class Family(ABC):
     task: str
     schema: type[Recipe]  # The family's Config.
     file_evaluation: str  # The kind of evaluation that `zoo evaluate` runs on a user's file.
+    reads_whole_files = False  # Whether `zoo run` takes a text file as one text, and not a text a line.
+    # What `zoo run --format` can write from texts and their results.
+    formats: Mapping[str, Callable[[Iterable[tuple[str, dict[str, Any]]]], Iterator[str]]] = {}
 
     def schema_of(self, values: Mapping[str, Any]) -> type[Recipe]:
         """The Config for these settings, where a family has several."""
@@ -110,6 +114,14 @@ class Family(ABC):
 
     def export(self, model: Any, file_format: str, path: Path) -> None:
         raise ZooError(f"A {self.task} model cannot be exported as '{file_format}'.")
+
+    def onnx_graph(self, config: Any, model: Any) -> Any:
+        """The model's network, as something with a method `save(path)`."""
+        raise ZooError(f"A {self.task} model cannot be exported as 'onnx'. Language models and classifiers can.")
+
+    def load_onnx(self, exported: "Exported") -> Any:
+        """The model that users call, without importing torch."""
+        raise ZooError(f"This release cannot run an exported {self.task} model.")
 
     def first_task(self, config: Any, job: Job, processes: "Processes") -> "Task":
         """What training begins with, for the learning-rate range test."""

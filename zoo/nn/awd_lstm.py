@@ -1,31 +1,15 @@
 """The AWD-LSTM encoder of Merity, Keskar and Socher (2017)."""
 
 import itertools
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from zoo.nn.lstm import LayerState, run_lstm
-from zoo.settings import Settings, Share
+from zoo.nn.settings import EncoderSettings
 
 State = list[LayerState]
-
-
-class Dropouts(Settings):
-    embedding: Share = 0.02
-    input: Share = 0.1
-    weight: Share = 0.1
-    hidden: Share = 0.1
-    output: Share = 0.1
-
-
-class EncoderSettings(Settings):
-    embedding_width: Annotated[int, Field(gt=0, le=2**16)] = 256
-    hidden_width: Annotated[int, Field(gt=0, le=2**16)] = 640
-    layers: Annotated[int, Field(gt=0, le=64)] = 2
-    dropout: Dropouts = Dropouts()
 
 
 class Encoded(NamedTuple):
@@ -94,6 +78,14 @@ class Encoder(nn.Module):
                 states, layer_state = layer(self._locked_dropout(states, dropout), layer_state)
                 next_state.append(layer_state)
         return Encoded(self._locked_dropout(states, self.dropout.output), states, next_state)
+
+    def step(self, token: int, state: State) -> tuple[Tensor, State]:
+        """Read one more token of one text, with no dropout. It takes a fraction of the calls that `forward` makes."""
+        states, after = self.embedding[token : token + 1], []
+        for layer, before in zip(self.layers, state, strict=True):
+            hidden, cell = torch.lstm_cell(states, before, *layer.parameters())
+            after.append((states := hidden, cell))
+        return states, after
 
     def _locked_dropout(self, states: Tensor, probability: float) -> Tensor:
         """Drop the same features at every step of a sequence."""

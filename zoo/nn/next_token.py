@@ -1,18 +1,11 @@
 """The AWD-LSTM with its output layer, which is tied to the embedding."""
 
-from typing import Annotated
-
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
-from zoo.nn.awd_lstm import Encoder, EncoderSettings, State
+from zoo.nn.awd_lstm import Encoder, State
 from zoo.nn.output_loss import output_loss
-
-
-class NetworkSettings(EncoderSettings):
-    activation_penalty: Annotated[float, Field(ge=0)] = 2.0
-    change_penalty: Annotated[float, Field(ge=0)] = 1.0
+from zoo.nn.settings import NetworkSettings
 
 
 class Network(nn.Module):

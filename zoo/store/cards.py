@@ -15,6 +15,7 @@ HUB_TASKS = {
     "word-vectors": "feature-extraction",
     "classifier": "text-classification",
     "reorder": "other",
+    "coreference": "token-classification",
 }
 
 

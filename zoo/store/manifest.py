@@ -87,3 +87,10 @@ def read_manifest(path: Path) -> Manifest:
             "Upgrade with: pip install --upgrade nlp-zoo"
         )
     return parse(Manifest, values, f"{path} is not a valid manifest")
+
+
+def read_words(path: Path) -> list[str]:
+    words = read_json(path)
+    if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+        raise ZooError(f"{path} is not a list of words.")
+    return words

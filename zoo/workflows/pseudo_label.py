@@ -7,7 +7,8 @@ from typing import Any
 from zoo.data.source import Source
 from zoo.data.writing import output_format, write_table
 from zoo.errors import ZooError
-from zoo.families.classifier.projection import READ, Projecting, Projector
+from zoo.families.classifier.config import Projecting
+from zoo.families.classifier.projection import READ, Projector
 from zoo.files import require_free
 from zoo.settings import parse
 from zoo.workflows.load import Reference, open_model, resolve

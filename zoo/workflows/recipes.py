@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from zoo.data.opening import read_lines
+from zoo.data.opening import read_whole
 from zoo.errors import ZooError, suggestion
 from zoo.families import family
 from zoo.recipe import Recipe
@@ -51,7 +51,7 @@ def _read_values(path: Path, readers: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in readers:
         raise ZooError(f"The recipe {path} is based on itself.")
     try:
-        values = tomllib.loads("".join(read_lines(path, None)))
+        values = tomllib.loads(read_whole(path, None))
     except tomllib.TOMLDecodeError as error:
         raise ZooError(f"{path} is not valid TOML: {error}") from error
     _anchor_paths(values, path.parent)

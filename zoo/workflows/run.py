@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zoo.data.tables import Table, read_table
+from zoo.data.opening import read_whole
+from zoo.data.tables import Table, detect_format, read_table
 from zoo.errors import ZooError
 from zoo.families import family
 from zoo.families.contract import Family, check_options
@@ -40,6 +41,9 @@ class Run(NamedTuple):
         indexes = list(map(Table(Path("The output"), self.columns, iter(())).column, keep))
         return [self.columns[index] for index in indexes], ([row[index] for index in indexes] for row in rows)
 
+    def formatted(self, file_format: str) -> Iterator[str]:
+        return self.family.formats[file_format]((answer.text, answer.result) for answer in self.answers)
+
 
 @contextmanager
 def as_file(name: str | Path) -> Iterator[Path]:
@@ -55,18 +59,33 @@ def as_file(name: str | Path) -> Iterator[Path]:
         yield copy
 
 
-def table_of_texts(texts: Sequence[str]) -> Table:
-    return Table(Path("the arguments"), ["text"], ((number, [text]) for number, text in enumerate(texts, start=1)))
+def _table(given: Sequence[str] | Path, column: str | None, encoding: str | None, kind: Family) -> Table:
+    if not isinstance(given, Path):
+        return Table(Path("the arguments"), ["text"], enumerate(([text] for text in given), start=1))
+    names = [column] if column else []
+    table = read_table(given, encoding=encoding, names=names)
+    if kind.reads_whole_files and detect_format(given, encoding, names) == "text":
+        return Table(given, table.columns, iter([(1, [read_whole(given, encoding)])]))
+    return table
 
 
-def table_of_file(path: Path, column: str | None, encoding: str | None) -> Table:
-    return read_table(path, encoding=encoding, names=[column] if column else [])
-
-
-def run(reference: Reference, table: Table, column: str | None, device: str | None, options: Mapping[str, Any]) -> Run:
+def run(
+    reference: Reference,
+    given: Sequence[str] | Path,
+    column: str | None,
+    encoding: str | None,
+    device: str | None,
+    options: Mapping[str, Any],
+    file_format: str | None = None,
+) -> Run:
+    """`given` are texts or a file. A `file_format` that is wanted is checked before any work."""
     artifact = resolve(reference)
     kind = family(artifact.manifest.family)
     check_options(kind.run, options, f"Running {artifact.manifest.name}")
+    if file_format and file_format not in kind.formats:
+        others = ", ".join([*kind.formats, "CSV", "TSV", "xlsx", "JSON"])
+        raise ZooError(f"{artifact.manifest.name} cannot write '{file_format}'. It writes {others} and Parquet.")
+    table = _table(given, column, encoding, kind)
     if (first_row := next(table.rows, None)) is None:
         raise ZooError(f"{table.path} has no text to run on.")
     index = table.text_column(column, "--column")

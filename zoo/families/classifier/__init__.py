@@ -12,6 +12,7 @@ from zoo.families.contract import Family, Job, Loaded, Measured, Test, Trained
 from zoo.store.artifact import Artifact
 
 if TYPE_CHECKING:
+    from zoo.store.exported import Exported
     from zoo.training.processes import Processes
     from zoo.training.task import Task
 
@@ -58,6 +59,14 @@ class Classifiers(Family):
 
     def load(self, config: Any, artifact: Artifact, device: str | None) -> Classifier:
         return architecture(config.architecture).load(config, artifact, device)
+
+    def onnx_graph(self, config: Any, model: Classifier) -> Any:
+        return architecture(config.architecture).onnx_graph(model)
+
+    def load_onnx(self, exported: "Exported") -> Classifier:
+        from zoo.families.classifier.deployed import load
+
+        return load(exported)
 
     def evaluate(self, config: Any, model: Classifier, test: Test) -> Measured:
         from zoo.families.classifier.evaluation import evaluate

@@ -1,12 +1,12 @@
 """What the recipe of every classifier has."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from zoo.data.source import SplitSettings
 from zoo.recipe import Evaluation, Recipe
-from zoo.settings import Name
+from zoo.settings import Name, Settings, Share
 from zoo.store.weights import Storage
 
 
@@ -28,3 +28,18 @@ class ClassifierRecipe(Recipe):
     split: RowSplit = RowSplit()
     storage: Storage = "float16"
     evaluations: dict[Name, LabelEvaluation] = {}  # type: ignore[assignment]
+
+
+class Projecting(Settings):
+    """A score over `high` gives the teacher's `label`, and one under `low` its opposite."""
+
+    label: str | None = None
+    high: Share = 0.9
+    low: Share = 0.2
+    confidence: Share = 0.8
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.low > self.high:
+            raise ValueError("'low' must not be above 'high'")
+        return self

@@ -38,5 +38,8 @@ class Architecture(ABC):
     @abstractmethod
     def load(self, config: Any, artifact: Artifact, device: str | None) -> Classifier: ...
 
+    @abstractmethod
+    def onnx_graph(self, model: Any) -> Any: ...
+
     def first_task(self, config: Any, job: Job, processes: "Processes") -> "Task":
         raise ZooError("This recipe trains nothing, so it has no learning rate to find.")

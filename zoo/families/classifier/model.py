@@ -7,8 +7,7 @@ from typing import NamedTuple, overload
 import numpy as np
 from scipy.special import expit, softmax
 
-from zoo.data.labels import even_text
-from zoo.texts import text_chunks
+from zoo.texts import even_text, text_chunks
 
 
 def probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:

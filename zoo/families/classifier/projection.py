@@ -8,23 +8,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from filelock import FileLock
-from pydantic import model_validator
 
 from zoo.data.cleaning import likeliest_language, require_known_language
 from zoo.data.corpus import fingerprint
-from zoo.data.labels import even_text, label_key
+from zoo.data.labels import label_key
 from zoo.data.parallel import Pair, read_pairs
 from zoo.data.source import Source
 from zoo.errors import ZooError, suggestion
+from zoo.families.classifier.config import Projecting
 from zoo.families.contract import Loaded
 from zoo.files import file_digest, value_digest
 from zoo.progress import report
-from zoo.settings import Settings, Share
-from zoo.texts import chunks
+from zoo.texts import chunks, even_text
 
 STEPS = READ, EMPTY, OTHER_LANGUAGE, ONLY_NOISE, DUPLICATE, UNSURE = (
     "pairs read",
@@ -42,21 +40,6 @@ CREATE TABLE IF NOT EXISTS progress (key TEXT PRIMARY KEY, counts TEXT);
 CREATE TABLE IF NOT EXISTS seen (side INTEGER, mark BLOB, PRIMARY KEY (side, mark)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS kept (text TEXT, label TEXT, score REAL, original TEXT);
 """
-
-
-class Projecting(Settings):
-    """A score over `high` gives the teacher's `label`, and one under `low` its opposite."""
-
-    label: str | None = None
-    high: Share = 0.9
-    low: Share = 0.2
-    confidence: Share = 0.8
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if self.low > self.high:
-            raise ValueError("'low' must not be above 'high'")
-        return self
 
 
 def clean_original(text: str) -> str:

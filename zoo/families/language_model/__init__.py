@@ -7,20 +7,19 @@ from zoo.data.tokenizers import load_tokenizer, tokenizer_class
 from zoo.families.contract import Family, Job, Loaded, Measured, Test, Trained, with_parent_network
 from zoo.families.language_model.config import Config
 from zoo.families.language_model.generation import Sampling
-from zoo.families.language_model.model import LanguageModel
-from zoo.nn.devices import choose_device
-from zoo.nn.next_token import Network
-from zoo.nn.saving import restore
+from zoo.families.language_model.predictor import Predictor
 from zoo.store.artifact import Artifact
 from zoo.store.weights import WEIGHTS, load_weights
 
 if TYPE_CHECKING:
+    from zoo.nn.onnx_graph import Graph
+    from zoo.store.exported import Exported
     from zoo.training.processes import Processes
     from zoo.training.task import Task
 
 
 class LanguageModels(Family):
-    """Training and evaluation are imported when called, to keep loading quick."""
+    """Each method imports what it needs, so that loading is quick and an ONNX export runs without torch."""
 
     task = "language-model"
     schema = Config
@@ -44,11 +43,26 @@ class LanguageModels(Family):
 
         return set_up(config, job, processes).task
 
-    def load(self, config: Config, artifact: Artifact, device: str | None) -> LanguageModel:
+    def load(self, config: Config, artifact: Artifact, device: str | None) -> Predictor:
+        from zoo.families.language_model.model import LanguageModel
+        from zoo.nn.devices import choose_device
+        from zoo.nn.next_token import Network
+        from zoo.nn.saving import restore
+
         tokenizer = load_tokenizer(artifact.path(tokenizer_class(config.tokenizer).FILE).parent, config.tokenizer)
         weights = load_weights(artifact.path(WEIGHTS))
         network = restore(lambda: Network(tokenizer.size, config.model), weights, choose_device(device))
         return LanguageModel(network, tokenizer)
+
+    def onnx_graph(self, config: Config, model: Any) -> "Graph":
+        from zoo.families.language_model.graph import build_graph
+
+        return build_graph(model.network)
+
+    def load_onnx(self, exported: "Exported") -> Predictor:
+        from zoo.families.language_model.deployed import Deployed
+
+        return Deployed(exported)
 
     def evaluate(self, config: Config, model: Any, test: Test) -> Measured:
         from zoo.families.language_model.evaluation import evaluate
@@ -57,7 +71,7 @@ class LanguageModels(Family):
 
     def run(
         self,
-        model: LanguageModel,
+        model: Predictor,
         texts: list[str],
         *,
         max_tokens: int = 60,

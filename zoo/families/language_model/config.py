@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from zoo.data.source import SplitSettings
 from zoo.data.tokenizers import TokenizerSettings
-from zoo.nn.next_token import NetworkSettings
+from zoo.nn.settings import NetworkSettings
 from zoo.recipe import Evaluation, Recipe
 from zoo.settings import Name
 from zoo.store.weights import Storage

@@ -3,20 +3,20 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from zoo.data.tokenizers import END, Tokenizer
 from zoo.errors import ZooError
-from zoo.nn.awd_lstm import State
-from zoo.nn.next_token import Network
 from zoo.texts import chunks, require_count
 
+# From some ids and the state before them, or None: the logits after them, and the state to go on from.
+Step = Callable[[list[int], Any], tuple[np.ndarray, Any]]
 PROMPT_WINDOW = 512
 PENALTY_MEMORY = 64
 CONTROL_BYTE = re.compile(rb"[\x00-\x1f\x7f]")
@@ -42,15 +42,17 @@ class Sampling:
     def choose(self, logits: np.ndarray, random: np.random.Generator) -> int:
         if self.temperature == 0:
             return int(logits.argmax())
-        order = np.argsort(-logits)[: self.top_k]
-        mass = np.cumsum(np.exp((logits[order] - logits[order[0]]) / self.temperature))
+        # Sorting the values alone is several times quicker than finding their order.
+        ordered = np.sort(logits)[::-1][: self.top_k]
+        mass = np.cumsum(np.exp((ordered - ordered[0]) / self.temperature))
         kept = mass[: np.searchsorted(mass, self.top_p * mass[-1]) + 1]
-        return int(order[np.searchsorted(kept, random.random() * kept[-1])])
+        rank = np.searchsorted(kept, random.random() * kept[-1])
+        return int(np.flatnonzero(logits == ordered[rank])[(ordered[:rank] == ordered[rank]).sum()])
 
 
 class Generator:
-    def __init__(self, network: Network, tokenizer: Tokenizer) -> None:
-        self.network, self.tokenizer = network, tokenizer
+    def __init__(self, step: Step, tokenizer: Tokenizer) -> None:
+        self._step, self.tokenizer = step, tokenizer
 
     @cached_property
     def starts_word(self) -> np.ndarray:
@@ -67,14 +69,10 @@ class Generator:
             token for line in re.split(r"[\r\n]+", prompt) for token in (END, *self.tokenizer.encode(line.rstrip()))
         ]
 
-    @torch.no_grad()
-    def read(self, ids: list[int], state: State | None = None) -> tuple[Tensor, State]:
-        """The logits after `ids`, and the state to go on from."""
-        device = self.network.output_bias.device
+    def read(self, ids: list[int], state: Any = None) -> tuple[np.ndarray, Any]:
         for window in chunks(ids, PROMPT_WINDOW):
-            states, _, state = self.network.encoder(torch.tensor(window, device=device)[:, None], state)
-        assert state is not None
-        return self.network.logits(states[-1, 0]), state
+            logits, state = self._step(window, state)
+        return logits, state
 
     def generate(self, prompt: str, max_tokens: int, min_tokens: int, sampling: Sampling, seed: int | None) -> str:
         random = np.random.default_rng(seed)
@@ -83,7 +81,7 @@ class Generator:
         new_word = not prompt or prompt[-1].isspace()
         for count in range(max_tokens):
             scores, state = self.read(ids[-1:] if count else ids, state)
-            logits = scores.cpu().numpy().astype(np.float64)
+            logits = scores.astype(np.float64)
             logits[self._never] = -np.inf
             if new_word and not count:
                 logits[~self.starts_word & (np.arange(len(logits)) != END)] = -np.inf

@@ -3,12 +3,12 @@
 import heapq
 import itertools
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import regex
 
 from zoo.families.language_model.generation import Generator
-from zoo.nn.awd_lstm import State
 
 # Scripts written without spaces, in which each piece counts as a word.
 UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
@@ -40,16 +40,16 @@ class WordSearch:
         """A word's probability is that of its pieces, times that of a word boundary after them."""
         logits, state = self._generator.read(self._generator.context(prompt))
         # An entry is a finished word (no state) or a prefix, whose probability bounds that of every word under it.
-        queue: list[tuple[float, int, str, int, State | None]] = []
+        queue: list[tuple[float, int, str, int, Any]] = []
         tie_breaker = itertools.count()
 
-        def push_pieces(prefix: str, probabilities: np.ndarray, state: State) -> None:
+        def push_pieces(prefix: str, probabilities: np.ndarray, state: Any) -> None:
             for piece in np.argsort(-probabilities)[: count * 8]:
                 text = (prefix + self._texts[piece]).removeprefix(" ")
                 if probabilities[piece] > 0 and WORD_START.fullmatch(text):
                     heapq.heappush(queue, (-float(probabilities[piece]), next(tie_breaker), text, int(piece), state))
 
-        push_pieces("", logits.softmax(0).cpu().numpy() * self._begins, state)
+        push_pieces("", _softmax(logits) * self._begins, state)
         words: dict[str, float] = {}
         expansions = 0
         while queue and len(words) < count:
@@ -59,10 +59,15 @@ class WordSearch:
             elif expansions < count * EXPANSIONS_A_WORD:
                 expansions += 1
                 logits, state = self._generator.read([piece], before)
-                probabilities = -negated * logits.softmax(0).cpu().numpy()
+                probabilities = -negated * _softmax(logits)
                 if WORD.fullmatch(text):
                     heapq.heappush(
                         queue, (-float(probabilities[~self._goes_on].sum()), next(tie_breaker), text, piece, None)
                     )
                 push_pieces(text, probabilities * (self._goes_on if text else ~self._generator.starts_word), state)
         return list(words.items())
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    odds: np.ndarray = np.exp(logits - logits.max())
+    return odds / odds.sum()  # type: ignore[no-any-return]

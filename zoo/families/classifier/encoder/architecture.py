@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from zoo.families.classifier.encoder.config import Config
-from zoo.families.classifier.encoder.files import Pieces
 from zoo.families.classifier.encoder.network import Pooled
+from zoo.families.classifier.encoder.pieces import Pieces
 from zoo.families.classifier.heads.architecture import Headed
 from zoo.families.classifier.heads.config import Learned
 from zoo.families.classifier.heads.model import Detector
@@ -29,6 +29,11 @@ class Tuned(Headed):
 
     def inherited(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         return {"encoder": settings["encoder"], "model": settings["model"]}
+
+    def onnx_graph(self, model: Any) -> Any:
+        from zoo.families.classifier.encoder.graph import build_graph
+
+        return build_graph(*model.networks)
 
     def load(self, config: Config, artifact: Artifact, device: str | None) -> Detector:
         learned = parse(Learned, artifact.manifest.learned, f"The manifest in {artifact.folder}")

@@ -5,27 +5,28 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.families.classifier.encoder import files
 from zoo.families.classifier.encoder.config import Config
 from zoo.families.classifier.encoder.network import Pooled
+from zoo.families.classifier.encoder.pieces import Pieces
 from zoo.families.classifier.heads.builder import Builder, started_head
 from zoo.families.contract import Job
+from zoo.nn import encoder_files
 from zoo.nn.saving import count_parameters
 from zoo.store.weights import WEIGHTS, load_weights, save_weights
 from zoo.training.optimizers import Group
 
 
 class EncoderBuilder(Builder):
-    tokenizer: files.Pieces
+    tokenizer: Pieces
 
     def __init__(self, config: Config, job: Job) -> None:
         self._config, self._parent = config, job.parents[config.parent].artifact if config.parent else None
         if self._parent:
             self._files, self.external = self._parent.paths, dict(self._parent.manifest.external)
         else:
-            self._files = files.fetch(config.encoder)
-            self.external = files.references(config.encoder, self._files)
-        self.tokenizer = files.Pieces(self._files, config.encoder.max_tokens)
+            self._files = encoder_files.fetch(config.encoder)
+            self.external = encoder_files.references(config.encoder, self._files)
+        self.tokenizer = Pieces(self._files, config.encoder.max_tokens)
         self.credits = [config.encoder.credit()]
 
     def network(self, logits: int, features: np.ndarray) -> tuple[Pooled, list[Group]]:

@@ -1,7 +1,8 @@
 """A transformer with masked mean and max pooling under a linear layer."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,35 +11,39 @@ import torch
 from torch import Tensor, nn
 
 from zoo.errors import ZooError, import_extra
-from zoo.families.classifier.encoder import files as encoder_files
 from zoo.families.classifier.encoder.config import Shape
-from zoo.families.classifier.encoder.files import Pieces
-from zoo.families.classifier.heads.model import Network
-from zoo.nn.grouping import POOLINGS, Limits, by_length, real_positions
+from zoo.families.classifier.encoder.pieces import Pieces
+from zoo.families.classifier.heads.network import Network
+from zoo.nn import encoder_files
+from zoo.nn.grouping import POOLINGS, by_length, real_positions
+from zoo.nn.padding import Limits
 
 # A transformer's work on padding costs more than another call does.
 CPU_LIMITS = Limits(8192, 32)
 
 
-def over_marked(
-    texts: Sequence[Sequence[int]], pieces: Pieces, transformer: Any, pick: Callable[[Any, Tensor], Tensor]
-) -> Tensor:
-    """Run the transformer on each text between its marks. `pick` gets its outputs and the real positions."""
-    before, after = pieces.marks
+class OnTransformer(Network):
+    pieces: Pieces
 
-    def run(ids: Tensor, lengths: Tensor) -> Tensor:
-        real = real_positions(lengths, ids.shape[1])
-        # RoBERTa counts positions by the ids that are not its padding.
-        ids = ids.masked_fill(~real, transformer.config.pad_token_id or 0)
-        return pick(transformer(input_ids=ids, attention_mask=real.long()), real)
+    @abstractmethod
+    def padded_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """For `ids` [batch, time] that have their marks."""
 
-    return by_length([[*before, *text, *after] for text in texts], run, transformer.device, CPU_LIMITS)
+    def forward(self, texts: Sequence[Sequence[int]], features: Tensor) -> Tensor:
+        before, after = self.pieces.marks
+        return by_length([[*before, *text, *after] for text in texts], self.padded_logits, features.device, CPU_LIMITS)
 
 
-class Pooled(Network):
+def run_transformer(transformer: Any, ids: Tensor, real: Tensor) -> Any:
+    # RoBERTa counts positions by the ids that are not its padding.
+    ids = ids.masked_fill(~real, transformer.config.pad_token_id or 0)
+    return transformer(input_ids=ids, attention_mask=real.long())
+
+
+class Pooled(OnTransformer):
     def __init__(self, files: Mapping[str, Path], pieces: Pieces, shape: Shape, logits: int) -> None:
         super().__init__()
-        self._pieces, self._in_full = pieces, shape.tuning == "full"
+        self.pieces, self._in_full = pieces, shape.tuning == "full"
         self.encoder = encoder_files.build(files, "MODEL_MAPPING")
         self.dropout = nn.Dropout(shape.dropout)
         self.output = nn.Linear(2 * self.encoder.config.hidden_size, logits)
@@ -63,11 +68,10 @@ class Pooled(Network):
         self.encoder.train(mode and self._in_full)
         return self
 
-    def forward(self, texts: Sequence[Sequence[int]], features: Tensor) -> Tensor:
-        def pool(outputs: Any, real: Tensor) -> Tensor:
-            return torch.cat([pooling(outputs.last_hidden_state, real) for pooling in POOLINGS.values()], dim=1)
-
-        logits: Tensor = self.output(self.dropout(over_marked(texts, self._pieces, self.encoder, pool)))
+    def padded_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        real = real_positions(lengths, ids.shape[1])
+        states = run_transformer(self.encoder, ids, real).last_hidden_state
+        logits: Tensor = self.output(self.dropout(torch.cat([pool(states, real) for pool in POOLINGS.values()], dim=1)))
         return logits
 
     def trained(self) -> dict[str, nn.Parameter]:

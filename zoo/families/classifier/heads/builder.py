@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo.families.classifier.heads.model import Network, Tokenizer
+from zoo.families.classifier.heads.model import Tokenizer
+from zoo.families.classifier.heads.network import Network
 from zoo.families.contract import Job
 from zoo.store.manifest import ExternalFile
 from zoo.store.results import Table

@@ -4,8 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from zoo.families.classifier.config import ClassifierRecipe
-from zoo.families.classifier.projection import Projecting
+from zoo.families.classifier.config import ClassifierRecipe, Projecting
 from zoo.settings import Name, Settings, Share, merged, parse
 from zoo.training.settings import Positive, TrainingSettings
 

@@ -1,13 +1,10 @@
 """A classifier that reads a long text in windows, and finds whatever any of them holds."""
 
 import itertools
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from zoo.families.classifier.heads.config import Learned
 from zoo.families.classifier.model import Classifier, probabilities
@@ -39,14 +36,9 @@ class Tokenizer(Protocol):
     def encode(self, texts: Sequence[str]) -> list[list[int]]: ...
 
 
-class Network(nn.Module, ABC):
-    """`output` has a row for each head and output while training, and one blended head's rows afterwards."""
-
-    output: nn.Linear
-
-    @abstractmethod
-    def forward(self, texts: Sequence[Sequence[int]], features: Tensor) -> Tensor:
-        """Logits [texts, heads * outputs] for token ids and `text_features`."""
+class Scorer(Protocol):
+    def logits(self, texts: Sequence[Sequence[int]], features: np.ndarray) -> np.ndarray:
+        """[texts, outputs] for token ids and `text_features`."""
 
 
 class Reading(NamedTuple):
@@ -90,8 +82,7 @@ def sentences(ids: Sequence[int], stops: frozenset[int]) -> list[Sequence[int]]:
     return [ids[start:stop] for start, stop in spans if stop - start <= MAX_SENTENCE]
 
 
-@torch.no_grad()
-def read(network: Network, encoded: Sequence[Sequence[int]], features: np.ndarray, cutting: Cutting) -> Reading:
+def read(network: Scorer, encoded: Sequence[Sequence[int]], features: np.ndarray, cutting: Cutting) -> Reading:
     cut, margins = [], []
     for ids in encoded:
         whole, parts = windows(ids, cutting.size), sentences(ids, cutting.stops)
@@ -99,11 +90,10 @@ def read(network: Network, encoded: Sequence[Sequence[int]], features: np.ndarra
         margins += [0.0] * len(whole) + [cutting.margin] * len(parts)
     counts = np.array([len(each) for each in cut])
     owners = np.repeat(np.arange(len(cut)), counts)
-    device = next(network.parameters()).device
     blocks = []
     for block in chunks(zip((window for each in cut for window in each), owners, strict=True), WINDOWS_AT_ONCE):
         texts, rows = zip(*block, strict=True)
-        blocks.append(network(texts, torch.from_numpy(features[list(rows)]).to(device)).float().cpu().numpy())
+        blocks.append(network.logits(texts, features[list(rows)]))
     return Reading(np.concatenate(blocks).astype(np.float64), np.array(margins), np.cumsum(counts) - counts)
 
 
@@ -116,7 +106,7 @@ class Detector(Classifier):
 
     detects = True
 
-    def __init__(self, networks: Sequence[Network], tokenizer: Tokenizer, learned: Learned) -> None:
+    def __init__(self, networks: Sequence[Scorer], tokenizer: Tokenizer, learned: Learned) -> None:
         super().__init__(learned.labels, learned.multi_label, learned.thresholds)
         self.networks, self.tokenizer = networks, tokenizer
 

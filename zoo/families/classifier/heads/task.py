@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from zoo.errors import ZooError
 from zoo.families.classifier.heads.config import Teaching
-from zoo.families.classifier.heads.model import Cutting, Network, Reading, read
+from zoo.families.classifier.heads.model import Cutting, Reading, read
+from zoo.families.classifier.heads.network import Network
 from zoo.training.optimizers import Group
 from zoo.training.processes import Processes
 from zoo.training.task import Loss, Task

@@ -15,7 +15,8 @@ from zoo.families.classifier.heads.baseline import tf_idf
 from zoo.families.classifier.heads.builder import MakeBuilder
 from zoo.families.classifier.heads.config import VOCABULARY, HeadedRecipe, Learned
 from zoo.families.classifier.heads.material import gather, heads_of, material_of
-from zoo.families.classifier.heads.model import Detector, Network, Reading, label_probabilities
+from zoo.families.classifier.heads.model import Detector, Reading, label_probabilities
+from zoo.families.classifier.heads.network import Network
 from zoo.families.classifier.heads.task import Fold
 from zoo.families.contract import Job, Trained
 from zoo.files import value_digest

@@ -35,6 +35,11 @@ class Recurrents(Headed):
     def inherited(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         return {section: settings[section] for section in ("cleaning", "tokenizer", "model")}
 
+    def onnx_graph(self, model: Any) -> Any:
+        from zoo.families.classifier.recurrent.graph import build_graph
+
+        return build_graph(model.networks)
+
     def load(self, config: Config, artifact: Artifact, device: str | None) -> Detector:
         learned = parse(Learned, artifact.manifest.learned, f"The manifest in {artifact.folder}")
         tokenizer = vocabulary.Vocabulary.load(artifact.path(vocabulary.FILE), config)

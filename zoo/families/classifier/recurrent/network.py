@@ -7,14 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.families.classifier.heads.model import Network
+from zoo.families.classifier.heads.network import Network
 from zoo.families.classifier.recurrent.config import Shape
-from zoo.families.classifier.recurrent.layers import Attention, BothWays, Capsules
-from zoo.nn.grouping import POOLINGS, Limits, by_length, real_positions
+from zoo.families.classifier.recurrent.layers import Attention, Capsules
+from zoo.families.classifier.recurrent.packed import pool_packed
+from zoo.nn.both_ways import BothWays
+from zoo.nn.grouping import POOLINGS, by_length, real_positions
+from zoo.nn.padding import Limits
 
 # Each call steps through time anew, so a recurrent layer would rather have some padding than small groups.
 # Prediction sorts many more texts at once, and is fastest with groups that stay in the processor's cache.
 TRAINING_LIMITS, PREDICTING_LIMITS = Limits(8192, 400), Limits(2048, 100)
+# For fewer texts than this, torch's fused kernel is quicker than our own steps.
+PACKED_TEXTS = 64
 
 
 class Recurrent(Network):
@@ -51,7 +56,11 @@ class Recurrent(Network):
         # The recurrent kernels are no faster in half precision at these widths.
         with torch.autocast(table.device.type, enabled=False):
             limits = TRAINING_LIMITS if self.training else PREDICTING_LIMITS
-            pooled = by_length(texts, lambda *group: self.pool(table, *group), table.device, limits)
+            is_plain = table.is_cpu and not (self.shape.gru_width or self.capsules)
+            if is_plain and len(texts) >= PACKED_TEXTS and not (self.training or torch.is_grad_enabled()):
+                pooled = pool_packed(self, texts)
+            else:
+                pooled = by_length(texts, lambda *group: self.pool(table, *group), table.device, limits)
             pooled = nn.functional.dropout(pooled, self.shape.pooled_dropout, self.training)
             if self.shape.features:
                 pooled = torch.cat([pooled, (features - self.feature_mean) / self.feature_deviation], dim=1)

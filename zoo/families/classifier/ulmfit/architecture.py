@@ -48,6 +48,11 @@ class Ulmfit(Architecture):
 
         return Run(config, job, processes).stage(config.model.layers + 1)
 
+    def onnx_graph(self, model: Any) -> Any:
+        from zoo.families.classifier.ulmfit.graph import build_graph
+
+        return build_graph(model.network, len(model.labels))
+
     def load(self, config: Config, artifact: Artifact, device: str | None) -> Blended:
         learned = parse(Learned, artifact.manifest.learned, f"The manifest in {artifact.folder}")
         tokenizer = load_tokenizer(artifact.path(tokenizer_class(config.tokenizer).FILE).parent, config.tokenizer)

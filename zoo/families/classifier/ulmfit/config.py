@@ -6,8 +6,7 @@ from pydantic import Field, model_validator
 
 from zoo.data.tokenizers import TokenizerSettings
 from zoo.families.classifier.config import ClassifierRecipe
-from zoo.nn.awd_lstm import Dropouts
-from zoo.nn.next_token import NetworkSettings
+from zoo.nn.settings import Dropouts, NetworkSettings
 from zoo.settings import Settings, Share
 from zoo.training.settings import LanguageTraining, Positive, TrainingSettings
 

@@ -1,0 +1,296 @@
+import dataclasses
+import itertools
+import json
+import shutil
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+import torch
+from helpers import MIRROR, RECIPES, needs_data
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import zoo
+from zoo import ZooError
+from zoo.data.coreference import read_documents
+from zoo.data.fetch import fetch
+from zoo.families.coref.corpus import read_parts
+from zoo.families.coref.decoding import choose_links, choose_spans
+from zoo.families.coref.english import HE, SHE
+from zoo.families.coref.evaluation import given_figures
+from zoo.families.coref.feature_ranker import hinge
+from zoo.families.coref.layout import lay_out, passages, tokenize
+from zoo.families.coref.model import with_mentions
+from zoo.families.coref.pairs import candidates
+from zoo.store.weights import load_weights
+from zoo.workflows.recipes import read_recipe
+
+STORIES = RECIPES / "tiny-stories.conll"
+STORY = "Mira met Omar. She gave him a kite."
+
+
+@pytest.fixture(scope="module")
+def toy(tiny):
+    return zoo.load(tiny("coref"), "cpu")
+
+
+@pytest.fixture(scope="module")
+def english(downloaded):
+    return zoo.load(downloaded("coref-en").manifest.name, "cpu")
+
+
+def texts(clusters):
+    return [[mention.text for mention in cluster] for cluster in clusters]
+
+
+def places(text, *phrases):
+    spans, start = [], 0
+    for phrase in phrases:
+        start = text.index(phrase, start)
+        spans.append((start, start + len(phrase)))
+        start += 1
+    return spans
+
+
+def test_tokens_are_the_same_however_the_text_was_spaced():
+    wanted = ["Mr.", "Lee", "did", "n't", "pay", "Ana", "'s", "1,200.50", "in", "the", "U.S.", "--", "I", "."]
+    assert tokenize("Mr. Lee didn't pay Ana's 1,200.50 in the U.S.--I.").words() == wanted
+    assert tokenize(" ".join(wanted)).words() == wanted
+
+
+@pytest.mark.parametrize("marks", ['""', "“”", "‘’", "''"])
+def test_quotations_and_sentences(marks):
+    document = tokenize("{}I can't\r\ngo.{} She left.\r\n\r\nno more".format(*marks))
+    layout = lay_out(document)
+    assert layout.stretch.tolist() == [1] * 7 + [2] * 5
+    assert (document.sentences.tolist(), layout.paragraph.tolist()) == ([0, 7, 10], [0] * 10 + [1] * 2)
+
+
+def test_passages_cover_a_text_with_no_full_stop():
+    assert passages(tokenize("One. " + "Word " * 400)) == [range(2), range(2, 162), range(162, 322), range(322, 402)]
+
+
+@settings(max_examples=50, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from(["Mira ", "She ", "him", "\r\n", "🙂", '"', "é", "."]) | st.text()).map("".join))
+def test_offsets_slice_the_text_as_given(toy, text):
+    for model in (toy, zoo.load("coref-rules")):
+        mentions = [mention for cluster in model.resolve(text) for mention in cluster]
+        assert all(text[start:end] == own for start, end, own in mentions)
+        assert len(set(mentions)) == len(mentions)
+
+
+def test_the_toy_learns_and_takes_one_text_or_many(toy):
+    assert texts(toy.resolve(STORY)) == [["Mira", "She"], ["Omar", "him"], ["a kite"]]
+    assert toy.resolve(["", " \n", STORY]) == [[], [], toy.resolve(STORY)]
+    mentions = places(STORY, "Omar", "him")
+    assert list(map(texts, toy.resolve([STORY, STORY], [mentions[::-1] * 2, []]))) == [[["Omar", "him"]], []]
+    assert toy.resolve(STORY, itertools.chain(*toy.resolve(STORY))) == toy.resolve(STORY)
+
+
+@pytest.mark.parametrize(
+    ("mentions", "cause"),
+    [
+        *(([span], "not a stretch") for span in ((3, 3), (-1, 4), (0, 99))),
+        ([(4, 5)], "has no word"),
+        *((bad, r"\(start, end\)") for bad in (["Mira"], (0, 4), [(0.0, 4.0)], [(0,)], 3)),
+    ],
+)
+def test_bad_mentions_are_refused(toy, mentions, cause):
+    with pytest.raises(ZooError, match=cause):
+        toy.resolve(STORY, mentions)
+
+
+@pytest.mark.parametrize(
+    ("rule", "wanted"),
+    [
+        ("exact", [[0], [1], [2, 5], [3], [4], [6]]),
+        ("exact-no-pronouns", [[0], [1], [2], [3], [4], [5], [6]]),
+        ("last-token", [[0, 1, 3, 4], [2, 5], [6]]),
+        ("last-token-no-overlap", [[0], [1, 3, 4], [2, 5], [6]]),
+        ("content", [[0], [1, 3], [2, 5], [4], [6]]),
+        ("all-apart", [[index] for index in range(7)]),
+        ("all-together", [list(range(7))]),
+    ],
+)
+def test_each_rule(rule, wanted):
+    text = "The owner of the farm said It was a farm, an old farm, and it had water."
+    spans = places(text, "The owner of the farm", "the farm", "It", "a farm", "an old farm", "it", "water")
+    found = zoo.load("coref-rules", rule=rule).resolve(text, spans)
+    assert [[spans.index(mention[:2]) for mention in cluster] for cluster in found] == wanted
+
+
+def test_the_files_tags_go_before_the_taggers():
+    tagger, document = zoo.load("coref-rules").tagger, tokenize("the red door opened")
+    assert tagger.content(document).tolist() == [False, True, True, False]
+    assert tagger.content(dataclasses.replace(document, tags=["NN", "", "DT", "NUM"])).tolist() == [1, 0, 0, 1]
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("rule", "part", "wanted"),
+    [
+        ("exact", "wsj", {"link_f1": 0.5452, "link_recall": 0.4130, "link_precision": 0.8018}),
+        ("exact", "wsj", {"muc_f1": 0.5605, "b_cubed_f1": 0.8153, "ceaf_e_f1": 0.8036}),
+        ("exact-no-pronouns", "wsj", {"link_f1": 0.4551, "link_recall": 0.3028, "link_precision": 0.9158}),
+        ("last-token", "wsj", {"link_f1": 0.3994, "link_recall": 0.4385, "link_precision": 0.3666}),
+        ("last-token-no-overlap", "wsj", {"link_f1": 0.4911, "link_recall": 0.4965, "link_precision": 0.4858}),
+        ("exact", "tales", {"link_f1": 0.6511, "link_recall": 0.5545, "link_precision": 0.7884}),
+    ],
+)
+def test_the_rules_give_the_courses_figures(rule, part, wanted):
+    paths = MIRROR.glob(f"jacobeisenstein/*/*/psets/ps4/data/{part}/train/*")
+    found = given_figures(zoo.load("coref-rules", rule=rule), [each for path in paths for each in read_documents(path)])
+    assert {name: round(found[name].value, 4) for name in wanted} == wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("coref-rules", {"rule": "nearest"}, "The rules: exact"),
+        ("coref-rules", {"scheme": "gum"}, "no 'scheme'"),
+        ("toy", {"rule": "exact"}, "no 'rule'"),
+        ("toy", {"scheme": "gum"}, "Its schemes: default"),
+    ],
+)
+def test_a_wrong_option_is_refused(tiny, name, options, cause):
+    with pytest.raises(ZooError, match=cause):
+        zoo.load(tiny("coref") if name == "toy" else name, **options)
+
+
+def test_candidates_reach_a_name_at_any_distance(toy):
+    text = "Mira Holt left. " + "We saw it. " * 300 + "Mira came."
+    spans = [(0, 9), *places(text, *["We", "it"] * 300), (len(text) - 10, len(text) - 6)]
+    found = candidates(toy.traits(with_mentions(tokenize(text), spans)), 5)
+    assert [each for each in found[-1].tolist() if each >= 0] == [600, 599, 598, 597, 596, 0]
+    assert (found < torch.arange(len(found))[:, None]).all()
+    assert found.shape[1] < 10
+
+
+def test_the_hinge_is_between_the_best_true_and_the_best_false():
+    scores = torch.tensor([[0.0, 2.0, 1.5, 0.5], [0.0, 3.0, 1.0, -torch.inf], [0.0, *[-torch.inf] * 3]])
+    truth = torch.tensor([[0, 0, 1, 1], [0, 1, 0, 0], [1, 0, 0, 0]]).bool()
+    assert hinge(scores, truth).tolist() == [1.5, 0, 0]
+
+
+def test_spans_may_nest_but_not_cross():
+    logits = torch.full((5, 4), -9.0)
+    logits[0, 2], logits[1, 2], logits[1, 0], logits[3, 1] = 3, 2, 1, 0.5
+    assert choose_spans(logits, 0).tolist() == [[0, 2], [1, 1], [3, 4]]
+
+
+def test_links_go_by_whole_entities_and_keep_a_gender():
+    earlier = torch.tensor([[-1, -1, -1], [0, -1, -1], [1, 0, -1], [2, 1, 0]])
+    scores = torch.tensor([[1, 0, 0, 0], [0.1, 0.9, 0, 0], [0.9, 0.05, 0.05, 0], [0.05, 0.35, 0.31, 0.29]]).log()
+    assert choose_links(scores, earlier, torch.tensor([0, HE, 0, HE]), 0).tolist() == [0, 0, 2, 1]
+    assert choose_links(scores, earlier, torch.tensor([0, HE, 0, SHE]), 0).tolist() == [0, 0, 2, 2]
+
+
+def test_held_out_documents_are_never_trained_on():
+    config = read_recipe("tiny-coref")
+    (part,) = read_parts(config, {name: fetch(source) for name, source in config.data.items()}).values()
+    training, validation = ({each.text for each in documents} for documents in part)
+    held = {each.text for each in read_documents(STORIES) if each.name.startswith("test")}
+    assert (len(training), len(validation), len(training | validation | held)) == (18, 2, 24)
+
+
+def test_the_feature_ranker_learns_and_is_compared_with_a_study(tmp_path):
+    overrides = {"method": "features", "studies": [{"title": "apart", "method": "rules", "rule": "all-apart"}]}
+    folder = zoo.train("tiny-coref", tmp_path / "run", set=overrides)
+    (own, apart) = json.loads((folder / "results.json").read_text())["tables"][0]["rows"]
+    assert own[2] == pytest.approx(zoo.info(folder).metrics["test/link_f1"], abs=0.06)
+    assert own[2] > 0.5
+    assert apart[1:3] == ["apart", 0]
+
+
+def test_pretrained_vectors_start_the_embedding(tmp_path):
+    (tmp_path / "vectors.txt").write_text("mira 5 5 5\nomar -5 -5 -5\n")
+    overrides = {"data.glove.path": tmp_path / "vectors.txt", "model.vectors": "glove", "training.max_steps": 1}
+    with pytest.raises(ZooError, match="3 wide"):
+        zoo.train("tiny-coref", tmp_path / "wide", set=overrides)
+    folder = zoo.train("tiny-coref", tmp_path / "run", set=overrides | {"model.embedding_width": 3})
+    row = 1 + json.loads((folder / "words.json").read_text()).index("omar")
+    np.testing.assert_allclose(load_weights(folder / "weights.safetensors")["tables.0"][row], -5, atol=0.1)
+
+
+def test_files_without_tags_borrow_a_tagger(tmp_path):
+    lines = [line.split(" ") for line in STORIES.read_text().splitlines()]
+    (tmp_path / "bare.conll").write_text("\n".join(" ".join(cells[:4] + cells[5:]) for cells in lines))
+    overrides = {"data.stories.path": tmp_path / "bare.conll", "training.max_steps": 1}
+    with pytest.raises(ZooError, match='parent = "coref-rules"'):
+        zoo.train("tiny-coref", tmp_path / "without", set=overrides)
+    folder = zoo.train("tiny-coref", tmp_path / "run", set=overrides | {"parent": "coref-rules"})
+    np.testing.assert_array_equal(zoo.load(folder).tagger.weights, zoo.load("coref-rules").tagger.weights)
+
+
+def test_evaluate_takes_a_file_or_a_folder(tiny, tmp_path):
+    shutil.copy(STORIES, tmp_path)
+    figures = zoo.evaluate(tiny("coref"), STORIES)
+    assert figures == zoo.evaluate(tiny("coref"), tmp_path)
+    assert min(figures["conll_f1"], figures["raw_conll_f1"]) > 0.85
+
+
+def test_run_reads_a_text_file_as_one_text(tiny, cli, tmp_path, monkeypatch):
+    text = STORY.replace(". ", ".\r\n")
+    (tmp_path / "story.txt").write_bytes(text.encode("utf-8-sig"))
+    found = json.loads(cli("run", tiny("coref"), "--input", tmp_path / "story.txt", "--json").out)
+    assert (found["text"], found["clusters"][0][1]) == (text, {"start": 16, "end": 19, "text": "She"})
+    shown = "[Mira](1) met [Omar](2). [She](1) gave [him](2) a kite.\n"
+    assert cli("run", tiny("coref"), stdin=STORY.encode()).out == shown
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "\x1b[31mShe" in cli("run", tiny("coref"), STORY).out
+
+
+def test_run_writes_conll_that_scores_as_its_own_answer(tiny, cli, tmp_path):
+    assert cli("run", tiny("coref"), STORY, STORY, "--output", tmp_path / "out.conll").status == 0
+    assert (tmp_path / "out.conll").read_text() == cli("run", tiny("coref"), STORY, STORY, "--format", "conll").out
+    assert zoo.evaluate(tiny("coref"), tmp_path / "out.conll")["raw_conll_f1"] == pytest.approx(1)
+    assert "cannot write 'html'" in cli("run", tiny("reorder"), "a b", "--format", "html").err
+
+
+def test_the_page_keeps_text_as_text(cli):
+    text = 'The cat <script>alert("x")</script> &amp; </article> The cat.'
+    tags, parts = [], []
+
+    class Page(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags.append(tag)
+
+        def handle_data(self, data):
+            parts.extend([data] * ("article" in tags))
+
+    Page().feed(cli("run", "coref-rules", text, "--format", "html").out)
+    assert set(tags) == {"html", "meta", "title", "style", "article", "mark"}
+    assert "".join(parts).strip() == text
+
+
+def test_the_shipped_model_meets_its_bars():
+    bars = {"litbank_given/conll_f1": 0.78, "gum_given/conll_f1": 0.78, "news_given/link_f1": 0.6}
+    bars |= {"litbank_raw/conll_f1": 0.62, "litbank_default/conll_f1": 0.62}
+    assert [name for name, bar in bars.items() if zoo.info("coref-en").metrics[name] < bar] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("Aisha told Ben that she had lost his keys", [["Aisha", "she"], ["Ben", "his"]]),
+        ("Ben told Aisha that she had lost his keys.", [["Ben", "his"], ["Aisha", "she"]]),
+        ("My sister bought a laptop. It broke, so she returned it.", [["My sister", "she"], ["a laptop", "It", "it"]]),
+        ("The children ran outside because they were bored.", [["The children", "they"]]),
+    ],
+)
+def test_everyday_pronouns(english, text, wanted):
+    assert [cluster for cluster in texts(english.resolve(text)) if len(cluster) > 1] == wanted
+
+
+def test_an_entity_is_kept_across_a_long_text(english):
+    text = "Aisha Rahman opened the shop. " + "He waved to his neighbours. " * 60 + "Then Aisha Rahman went home."
+    assert ["Aisha Rahman", "Aisha Rahman"] in texts(english.resolve(text))
+
+
+def test_schemes_mark_different_things(english):
+    text = "The mayor signed the contract."
+    assert texts(english.using(scheme="litbank").resolve(text)) == [["The mayor"]]
+    assert texts(english.using(scheme="gum").resolve(text)) == [["The mayor"], ["the contract"]]

@@ -1,0 +1,20 @@
+"""A Hub transformer's tokenizer, as a classifier uses it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from zoo.families.classifier.heads.model import Cutting
+from zoo.nn.encoder_tokenizer import read_tokenizer
+
+
+class Pieces:
+    """`marks` are the ids that go before and after each window."""
+
+    def __init__(self, files: Mapping[str, Path], max_tokens: int) -> None:
+        self._tokenizer = read_tokenizer(files)
+        marks = self._tokenizer.encode("").ids
+        self.marks: tuple[list[int], list[int]] = marks[:1], marks[1:]
+        self.cutting = Cutting(max_tokens - len(marks))
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return [each.ids for each in self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]

@@ -1,0 +1,94 @@
+"""Resolvers that group a text's mentions by the entity that they refer to."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from zoo.errors import ZooError
+from zoo.families.contract import Family, Job, Loaded, Measured, Test, Trained
+from zoo.families.coref import display
+from zoo.families.coref.config import Config, Learned
+from zoo.families.coref.encoder import WordEncoder
+from zoo.families.coref.feature_ranker import FeatureRanker, FeatureResolver
+from zoo.families.coref.model import Resolver
+from zoo.families.coref.network import Network
+from zoo.families.coref.neural import WORDS, NeuralResolver, Reader
+from zoo.families.coref.rules import RuleResolver
+from zoo.families.coref.tagger import TAGGER, Tagger
+from zoo.nn.devices import choose_device
+from zoo.nn.saving import restore
+from zoo.settings import parse
+from zoo.store.artifact import Artifact
+from zoo.store.manifest import read_words
+from zoo.store.weights import WEIGHTS, load_weights
+
+if TYPE_CHECKING:
+    from zoo.training.processes import Processes
+    from zoo.training.task import Task
+
+
+class Resolvers(Family):
+    task = "coreference"
+    schema = Config
+    file_evaluation = "both"
+    reads_whole_files = True
+    formats = {"conll": display.as_conll, "html": display.as_page}
+
+    def inherit(self, config: Config, parents: Mapping[str, Loaded]) -> Config:
+        for artifact, model in parents.values():
+            if not isinstance(model, Resolver):
+                raise ZooError(f"A resolver takes its parent's tagger, and {artifact.reference} is not a resolver.")
+        return config
+
+    def check(self, config: Config, test: Test) -> None:
+        from zoo.families.coref.evaluation import test_documents
+
+        test_documents(test)
+
+    def train(self, config: Config, job: Job) -> Trained | None:
+        from zoo.families.coref.training import train
+
+        return train(config, job)
+
+    def first_task(self, config: Config, job: Job, processes: "Processes") -> "Task":
+        from zoo.families.coref.training import gather, set_up
+
+        return set_up(config, gather(config, job), job, processes)[1] or super().first_task(config, job, processes)
+
+    def load(
+        self,
+        config: Config,
+        artifact: Artifact,
+        device: str | None,
+        *,
+        rule: str | None = None,
+        scheme: str | None = None,
+    ) -> Resolver:
+        weights, place = load_weights(artifact.path(WEIGHTS)), choose_device(device)
+        tagger = Tagger(weights.pop(TAGGER, None))
+        if config.method == "rules":
+            return RuleResolver(tagger, config.rule).using(rule, scheme)
+        if config.method == "features":
+            ranker = restore(lambda: FeatureRanker(config.model), weights, place)
+            return FeatureResolver(tagger, ranker).using(rule, scheme)
+        schemes = parse(Learned, artifact.manifest.learned, f"The manifest in {artifact.folder}").schemes
+        encoder = WordEncoder(artifact.paths, config.encoder.layers, place) if config.encoder else None
+        reader, width = Reader(read_words(artifact.path(WORDS)), encoder), encoder.width if encoder else 0
+        network = restore(lambda: Network(len(reader.words), width, len(schemes), config.model), weights, place)
+        return NeuralResolver(tagger, network, reader, schemes).using(rule, scheme)
+
+    def evaluate(self, config: Config, model: Any, test: Test) -> Measured:
+        from zoo.families.coref.evaluation import evaluate
+
+        return evaluate(config, model, test)
+
+    def run(
+        self, model: Resolver, texts: list[str], *, rule: str | None = None, scheme: str | None = None
+    ) -> Iterator[dict[str, Any]]:
+        for clusters in map(model.using(rule, scheme).resolve, texts):
+            yield {"clusters": [[mention._asdict() for mention in cluster] for cluster in clusters]}
+
+    def show(self, text: str, result: dict[str, Any]) -> str:
+        return display.for_terminal(text, result)
+
+
+FAMILY = Resolvers()

@@ -1,0 +1,108 @@
+"""What every resolver that `zoo.load` returns can do."""
+
+import dataclasses
+import itertools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, overload
+
+import numpy as np
+
+from zoo.data.coreference.document import Document, Mention, offsets
+from zoo.errors import ZooError
+from zoo.families.coref.english import DETERMINERS, KIND, WE
+from zoo.families.coref.layout import tokenize
+from zoo.families.coref.spelling import plain
+from zoo.families.coref.tagger import Tagger
+from zoo.families.coref.traits import Traits, describe
+from zoo.texts import text_chunks
+
+Clusters = list[list[Mention]]
+
+
+class Resolver(ABC):
+    def __init__(self, tagger: Tagger) -> None:
+        self.tagger = tagger
+
+    @overload
+    def resolve(self, texts: str, mentions: Iterable[Any] | None = None) -> Clusters: ...  # type: ignore[overload-overlap]
+    @overload
+    def resolve(self, texts: Iterable[str], mentions: Iterable[Any] | None = None) -> list[Clusters]: ...
+    def resolve(self, texts: str | Iterable[str], mentions: Iterable[Any] | None = None) -> Clusters | list[Clusters]:
+        """Each entity's mentions, in the order of the text. `mentions` are (start, end) pairs; a list for each text."""
+        checked = itertools.chain.from_iterable(text_chunks(texts))
+        if isinstance(texts, str):
+            return self._resolve(next(checked), mentions)
+        if mentions is None:
+            return [self._resolve(text, None) for text in checked]
+        if len(listed := list(checked)) != len(given := list(mentions)):
+            raise ZooError(f"Give a list of mentions for each text: there are {len(listed)} texts and {len(given)}.")
+        return list(map(self._resolve, listed, given))
+
+    @abstractmethod
+    def link(self, document: Document) -> np.ndarray:
+        """For each of the document's mentions, the earlier one that it refers back to, or itself."""
+
+    def find(self, document: Document) -> Document:
+        """Give tokenised text its mentions and entities. With no detector, a mention is a pronoun or a run of nouns."""
+        spans = offsets(_phrases(list(map(plain, document.words())), self.tagger.content(document).tolist()))
+        document = with_spans(document, spans)
+        return dataclasses.replace(document, entities=entities_of(self.link(document)))
+
+    def using(self, rule: str | None = None, scheme: str | None = None) -> "Resolver":
+        """The same resolver with another option."""
+        if rule is not None:
+            raise ZooError("This resolver is a trained one, so it has no 'rule'. The model coref-rules has.")
+        if scheme is not None:
+            raise ZooError("This resolver does not learn what a mention is, so it has no 'scheme'.")
+        return self
+
+    def traits(self, document: Document) -> Traits:
+        return describe(document, self.tagger.content(document))
+
+    def _resolve(self, text: str, mentions: Iterable[Any] | None) -> Clusters:
+        document = tokenize(text)
+        if mentions is None:
+            return self.find(document).clusters() if len(document.tokens) else []
+        document = with_mentions(document, mentions)
+        if not len(document.mentions):
+            return []
+        return dataclasses.replace(document, entities=entities_of(self.link(document))).clusters()
+
+
+def entities_of(antecedents: np.ndarray) -> np.ndarray:
+    """The first mention of each mention's chain."""
+    while (antecedents != (further := antecedents[antecedents])).any():
+        antecedents = further
+    return antecedents
+
+
+def with_spans(document: Document, spans: np.ndarray) -> Document:
+    """`spans` are each mention's first and last token, in any order."""
+    first, last = np.unique(spans, axis=0).T
+    return dataclasses.replace(document, mentions=np.stack([document.tokens[first, 0], document.tokens[last, 1]], 1))
+
+
+def with_mentions(document: Document, mentions: Iterable[Any]) -> Document:
+    try:
+        spans = sorted({(operator.index(mention[0]), operator.index(mention[1])) for mention in mentions})
+    except (TypeError, LookupError) as error:
+        raise ZooError("Give each mention as (start, end): whole numbers that slice the text.") from error
+    for start, end in spans:
+        if not 0 <= start < end <= len(document.text):
+            raise ZooError(
+                f"The mention ({start}, {end}) is not a stretch of this {len(document.text)}-character text."
+            )
+    document = dataclasses.replace(document, mentions=offsets(spans))
+    for start, end in document.mentions[np.diff(document.token_spans())[:, 0] < 0]:
+        raise ZooError(f"The mention ({start}, {end}) has no word. Offsets count characters, not words or bytes.")
+    return document
+
+
+def _phrases(words: list[str], content: list[bool]) -> Iterator[tuple[int, int]]:
+    is_pronoun = [0 < KIND.get(word, 0) <= WE for word in words]
+    yield from ((index, index) for index, found in enumerate(is_pronoun) if found)
+    runs = itertools.groupby(range(len(words)), lambda index: content[index] and words[index] not in KIND)
+    for run in (list(run) for is_content, run in runs if is_content):
+        yield run[0] - (run[0] > 0 and words[run[0] - 1] in DETERMINERS), run[-1]
