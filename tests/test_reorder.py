@@ -13,8 +13,9 @@ from zoo import ZooError
 from zoo.data.fetch import fetch
 from zoo.data.tokenizers import END
 from zoo.families.reorder.config import Decoding, Shape
+from zoo.families.reorder.counts import SavedCounts, TrainingCounts
 from zoo.families.reorder.model import Reorderer
-from zoo.families.reorder.network import Network
+from zoo.families.reorder.network import Network, normalized
 from zoo.families.reorder.search import expected_overlaps
 from zoo.families.reorder.sentences import PLAIN, TEST, TRAIN, TYPED, prepare
 from zoo.families.reorder.training import recipe_parameters
@@ -27,12 +28,24 @@ from zoo.workflows.recipes import read_recipe
 LINES = SENTENCES.read_text().splitlines()
 
 
+def counts_of(sentences, words, least):
+    return TrainingCounts(sentences.ravel(), np.full(len(sentences), sentences.shape[1]), words, least, "cpu")
+
+
 @pytest.fixture(scope="module")
-def untrained():
+def english():
+    return zoo.load("reorder-en", "cpu")
+
+
+@pytest.fixture(scope="module", params=[None, [1, 1, 2]], ids=["alone", "with counts"])
+def untrained(request):
     """Random weights everywhere, so that every part of the network matters to the result."""
     torch.manual_seed(0)
     vocabulary = Vocabulary(list("abcde"), 32)
-    network = Network(vocabulary.sizes, Shape(embedding_width=8, width=12, heads=3, layers=2, hidden_width=16))
+    shape = Shape(embedding_width=8, width=12, heads=3, layers=2, hidden_width=16, least_counts=request.param)
+    network = Network(vocabulary.sizes, shape)
+    if request.param:
+        network.counts = counts_of(np.random.default_rng(0).integers(0, 6, (30, 5)), 6, request.param)
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter, std=0.4)
     return Reorderer(network.eval(), vocabulary, Decoding())
@@ -70,6 +83,37 @@ def test_any_shuffle_gives_the_same_permutation(untrained, words, shuffler):
     assert all(sorted(each.text.split()) == sorted(words) for each in found)
 
 
+def test_the_quick_backward_pass_is_right():
+    assert torch.autograd.gradcheck(normalized, torch.randn(2, 3, 5, dtype=torch.float64, requires_grad=True))
+
+
+def test_a_batch_sees_the_counts_as_if_it_were_held_out():
+    sentences = np.random.default_rng(0).integers(0, 5, (60, 6))
+    whole, rest = (counts_of(part, 5, [1, 2, 2]) for part in (sentences, sentences[8:]))
+    batch, before = torch.from_numpy(sentences[:8]), whole.table.clone()
+
+    def agreement():
+        own, other = (each.following(each.contexts(batch), batch) for each in (whole, rest))
+        return (own == other).float().mean()
+
+    with whole.without(batch):
+        # The two tables confuse a few runs, and not the same ones.
+        assert agreement() > 0.95
+    assert agreement() < 0.85
+    assert whole.table.equal(before)
+
+
+def test_saved_counts_are_the_counted_ones():
+    sentences = np.random.default_rng(0).integers(0, 40, (300, 6))
+    counted, batch = counts_of(sentences, 40, [1, 2]), torch.from_numpy(sentences[:50])
+    counted.table[1000:3000] = 0
+    saved = SavedCounts(counted.arrays(), 40, [1, 2], "cpu")
+    assert saved.pairs(batch).equal(counted.pairs(batch))
+    assert (len(saved.table), saved.table.count_nonzero()) == (len(counted.table), counted.table.count_nonzero())
+    with pytest.raises(ZooError, match="lack the counts"):
+        SavedCounts({name: array[:20] for name, array in counted.arrays().items()}, 40, [1, 2], "cpu")
+
+
 def test_the_expected_score_prefers_what_the_alternatives_agree_on():
     beam = torch.tensor([[[3, 2, 1, 0], [0, 1, 2, 3], [3, 0, 1, 2], [0, 0, 0, 0]]])
     chances = torch.tensor([[0.36, 0.33, 0.31, 0.0]])
@@ -98,7 +142,8 @@ def test_twenty_million_parameters_are_refused(tmp_path):
     with pytest.raises(ZooError, match="fewer than 20,000,000"):
         zoo.train("tiny-reorder", tmp_path / "run", set={"model.width": 1024, "model.layers": 5})
     assert not (tmp_path / "run").exists()
-    assert 19_500_000 < recipe_parameters(read_recipe("reorder-en-large")) < 20_000_000
+    counts = zoo.info("reorder-en").parameters - recipe_parameters(read_recipe("reorder-en"))
+    assert 19_500_000 < counts + recipe_parameters(read_recipe("reorder-en-large")) < 20_000_000
     with pytest.raises(ZooError, match="from scratch"):
         read_recipe("tiny-reorder", {"parent": "awd-lstm-ms"})
 
@@ -147,8 +192,27 @@ def test_a_manifest_that_does_not_fit_is_refused(tiny, tmp_path):
 
 def test_an_unknown_word_is_placed_and_comes_back_as_typed(tiny):
     model, (_, *rest) = zoo.load(tiny("reorder")), LINES[0].split()
-    assert count_parameters(model.network) == zoo.info(tiny("reorder")).parameters
     assert model.reorder(" ".join([*reversed(rest), "Zyxwald"])) == " ".join(["Zyxwald", *rest])
+
+
+def test_the_shipped_model_keeps_the_rules(english):
+    counted = count_parameters(english.network) + english.network.counts.table.count_nonzero()
+    assert counted == zoo.info("reorder-en").parameters < 20_000_000
+    assert english.reorder(["king the france of"]) == ["the king of france"]
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "She was born in Zyxtopolis in 1987.",
+        "The film was directed by Quorvath.",
+        "he plays for the blorfington national football team",
+        "The town has 48,213 people.",
+        "It is a well-known song.",
+    ],
+)
+def test_real_input_is_restored(english, sentence):
+    assert english.reorder(" ".join(sorted(sentence.split()))) == sentence
 
 
 def test_from_no_words_to_the_limit(tiny):

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from zoo.errors import ZooError
 from zoo.families.contract import Family, Job, Loaded, Measured, Test, Trained
 from zoo.families.reorder.config import Config
+from zoo.families.reorder.counts import SavedCounts
 from zoo.families.reorder.model import Reorderer, require_beam
 from zoo.families.reorder.network import Network
-from zoo.families.reorder.words import WORDS, Vocabulary
+from zoo.families.reorder.words import WORD, WORDS, Vocabulary
 from zoo.nn.devices import choose_device
 from zoo.nn.saving import restore
 from zoo.store.artifact import Artifact
-from zoo.store.manifest import read_json
+from zoo.store.manifest import read_words
 from zoo.store.weights import WEIGHTS, load_weights
 
 if TYPE_CHECKING:
@@ -51,11 +51,13 @@ class Reorderers(Family):
         if beam is not None:
             require_beam("beam", beam)
             decoding = decoding.model_copy(update={"beam": beam})
-        words = read_json(artifact.path(WORDS))
-        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
-            raise ZooError(f"{artifact.path(WORDS)} is not a list of words.")
+        words = read_words(artifact.path(WORDS))
         vocabulary, weights = Vocabulary(words, config.model.affixes), load_weights(artifact.path(WEIGHTS))
-        network = restore(lambda: Network(vocabulary.sizes, config.model), weights, choose_device(device))
+        place, least = choose_device(device), config.model.least_counts
+        counts = SavedCounts(weights, vocabulary.sizes[WORD], least, place) if least else None
+        network = restore(lambda: Network(vocabulary.sizes, config.model), weights, place)
+        if counts:
+            network.counts = counts
         return Reorderer(network, vocabulary, decoding)
 
     def evaluate(self, config: Config, model: Any, test: Test) -> Measured:

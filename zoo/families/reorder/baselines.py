@@ -33,7 +33,7 @@ class NGramReorderer(Searcher):
         stream = np.insert(words + 1, np.cumsum(lengths) - lengths, END)
         self._ngram = NGram(stream, vocabulary.sizes[WORD] + 1, ORDER)
 
-    def _scorer(self, features: Tensor, beam: int) -> Scorer:
+    def _scorer(self, features: Tensor, identities: Tensor, beam: int) -> Scorer:
         return _Counts(self._ngram, features[:, :, WORD].numpy() + 1)
 
 

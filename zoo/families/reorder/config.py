@@ -29,6 +29,9 @@ class SentenceSplit(Settings):
 
 
 class Shape(Settings):
+    """`least_counts` are how often a run of two words, of three and so on must be seen for its count to be kept."""
+
+    least_counts: Annotated[list[Annotated[int, Field(ge=1, le=4)]], Field(min_length=2, max_length=5)] | None = None
     vocabulary: Annotated[int, Field(ge=8)] = 10_000
     affixes: Annotated[int, Field(gt=0)] = 2000
     max_words: Annotated[int, Field(ge=2, le=256)] = 64
@@ -47,7 +50,7 @@ class Shape(Settings):
 
 
 class Training(TrainingSettings):
-    """`batch_size` counts words."""
+    """`batch_size` counts words. Each epoch draws the share `uncommon` of the sentences that are not common."""
 
     batch_size: Positive = 2048
     optimizer: Literal["adamw", "muon", "sgd", "nt-asgd"] = "muon"
@@ -55,6 +58,7 @@ class Training(TrainingSettings):
     weight_decay: Annotated[float, Field(ge=0)] = 0.05
     clip: Annotated[float, Field(gt=0)] = 1.0
     common_only: bool = False
+    uncommon: Annotated[float, Field(gt=0, le=1)] = 1.0
     as_typed: Chance = 0.4
     word_dropout: Share = 0.03
     cropping: Share = 0.1

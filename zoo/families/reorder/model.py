@@ -37,7 +37,7 @@ class Searcher(ABC):
         self.vocabulary, self.max_words, self._decoding, self._device = vocabulary, max_words, decoding, device
 
     @abstractmethod
-    def _scorer(self, features: Tensor, beam: int) -> Scorer: ...
+    def _scorer(self, features: Tensor, identities: Tensor, beam: int) -> Scorer: ...
 
     @overload
     def reorder(self, texts: str) -> str: ...  # type: ignore[overload-overlap]
@@ -85,7 +85,7 @@ class Searcher(ABC):
             return [Found("".join(bag), [Alternative("".join(bag), 1.0)]) for bag in bags]
         features = torch.from_numpy(np.stack([self.vocabulary.features(bag) for bag in bags])).to(self._device)
         identities = torch.tensor([list(map(bag.index, bag)) for bag in bags], device=self._device)
-        orders, totals = beam_search(self._scorer(features, beam), identities, beam)
+        orders, totals = beam_search(self._scorer(features, identities, beam), identities, beam)
         choices = [0] * len(bags)
         if self._decoding.choice == "expected-score":
             letters = torch.tensor([[len(word) + 1 for word in bag] for bag in bags], device=self._device)
@@ -107,8 +107,8 @@ class Reorderer(Searcher):
         super().__init__(vocabulary, network.shape.max_words, decoding, network.starts.device)
         self.network = network
 
-    def _scorer(self, features: Tensor, beam: int) -> Scorer:
-        return Pointer(self.network, features, beam)
+    def _scorer(self, features: Tensor, identities: Tensor, beam: int) -> Scorer:
+        return Pointer(self.network, features, identities, beam)
 
 
 def require_beam(name: str, value: int) -> None:

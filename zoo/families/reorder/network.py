@@ -5,14 +5,19 @@ and the words that are still in the bag.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from zoo.families.reorder.config import Shape
+from zoo.families.reorder.counts import Counts
+from zoo.families.reorder.weighing import Weigher
+from zoo.families.reorder.words import WORD
 
 # A head's attention to an earlier step falls by its slope with each step between them; the last head's does not.
 STEEPEST_SLOPE = 1.0
+EPSILON = 1e-6
 Cache = tuple[Tensor, Tensor]
 
 
@@ -29,21 +34,31 @@ class Block(nn.Module):
 
     def forward(self, states: Tensor, bias: Tensor | None, cache: Cache | None = None, start: int = 0) -> Tensor:
         """`states` is [batch, places, width]. With a `cache`, they join it at `start` and attend to all up to there."""
-        parts = self.asking(_normalized(states)).unflatten(2, (3, self._heads, -1)).unbind(2)
+        parts = self.asking(normalized(states)).unflatten(2, (3, self._heads, -1)).unbind(2)
         queries, keys, values = (part.transpose(1, 2) for part in parts)
         if cache:
             stop = start + states.shape[1]
             cache[0][:, :, start:stop], cache[1][:, :, start:stop] = keys, values
             keys, values = (part[:, :, :stop] for part in cache)
-        attended = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
+        if bias is not None and states.is_cpu and queries.requires_grad:
+            # On sentences this short, the fused kernel's backward pass is six times slower in bfloat16.
+            attended = torch.add(bias, queries @ keys.mT, alpha=queries.shape[3] ** -0.5).softmax(dim=3) @ values
+        else:
+            attended = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
         states = states + self._dropped(self.answering(attended.transpose(1, 2).flatten(2)))
-        return states + self._dropped(self.narrowing(nn.functional.gelu(self.widening(_normalized(states)))))
+        return states + self._dropped(self.narrowing(nn.functional.gelu(self.widening(normalized(states)))))
 
     def _dropped(self, states: Tensor) -> Tensor:
-        return nn.functional.dropout(states, self._dropout, self.training)
+        """A sentence loses the same channels at every place, which needs far fewer random numbers."""
+        if not (self.training and self._dropout):
+            return states
+        return states * nn.functional.dropout(torch.ones_like(states[:, :1]), self._dropout)
 
 
 class Network(nn.Module):
+    # A network with a weigher is given these once it is built. They are not trained, and are saved in their own way.
+    counts: Counts
+
     def __init__(self, sizes: Sequence[int], shape: Shape) -> None:
         super().__init__()
         self.shape, self._sizes = shape, sizes
@@ -55,6 +70,7 @@ class Network(nn.Module):
         )
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.layers))
         self.query, self.key = (nn.Linear(shape.width, shape.width, bias=False) for _ in range(2))
+        self.weigher = Weigher(shape.width, len(shape.least_counts)) if shape.least_counts else None
 
     def embed(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """For `features` [batch, words, columns]: each word as a member of the bag, and as the word just placed."""
@@ -72,16 +88,21 @@ class Network(nn.Module):
         return slopes
 
     def keys(self, bag: Tensor) -> Tensor:
-        keys: Tensor = self.key(_normalized(bag)).mT * self.shape.width**-0.5
+        keys: Tensor = self.key(bag).mT * self.shape.width**-0.5
         return keys
 
-    def point(self, steps: Tensor, keys: Tensor, allowed: Tensor) -> Tensor:
+    def point(self, steps: Tensor, keys: Tensor, allowed: Tensor, weighed: Tensor | float) -> Tensor:
         """Log probabilities [batch, steps, words], over the `allowed` words."""
-        logits: Tensor = (self.query(_normalized(steps)) @ keys).float()
+        logits: Tensor = (self.query(steps) @ keys).float() + weighed
         return logits.masked_fill(~allowed, -torch.inf).log_softmax(dim=2)
 
-    def forward(self, features: Tensor, identities: Tensor, is_stretch: bool = False) -> Tensor:
-        """The log probability [batch] of the order in which the words are given. Equal words share `identities`."""
+    def forward(
+        self, features: Tensor, identities: Tensor, is_stretch: bool = False, counted: Tensor | None = None
+    ) -> Tensor:
+        """The log probability [batch] of the order in which the words are given. Equal words share `identities`.
+
+        `counted` are the words' ids, where some were dropped from `features`.
+        """
         batch, count = identities.shape
         bag, placed = self.embed(features)
         # The last word has no choice, so it needs no step.
@@ -97,8 +118,17 @@ class Network(nn.Module):
         for block in self.blocks:
             states = block(states, bias)
 
-        allowed = first_copies(left.expand(batch, -1, -1), earlier_copies(identities))
-        found = self.point(states[:, count:], self.keys(states[:, :count]), allowed)
+        (bag, steps), left = normalized(states).split([count, count - 1], dim=1), left.expand(batch, -1, -1)
+        weighed: Tensor | float = 0.0
+        if self.weigher:
+            words = features[:, :, WORD].long() if counted is None else counted
+            known = self.weigher.read(bag, words, self.counts.pairs(words), identities)
+            levels = self.counts.following(self.counts.contexts(words)[:, :-1], words)
+            # The first step has no word before it.
+            context = nn.functional.pad(levels.diagonal(dim1=1, dim2=2).mT, (0, 0, 1, -1))
+            last = nn.functional.pad(known.affinities, (0, 0, 1, -2))
+            weighed = self.weigher(known, steps, left, levels, context, last)
+        found = self.point(steps, self.keys(bag), first_copies(left, earlier_copies(identities)), weighed)
         return found.diagonal(dim1=1, dim2=2).sum(dim=1)
 
 
@@ -119,5 +149,24 @@ def first_copies(left: Tensor, copies: Tensor) -> Tensor:
     return left & (is_first[:, None] | ~left.gather(2, copies[:, None].expand_as(left)))
 
 
-def _normalized(states: Tensor) -> Tensor:
-    return nn.functional.rms_norm(states, states.shape[-1:], eps=1e-6)
+class _Normalizing(torch.autograd.Function):
+    """RMS normalisation. torch's own goes through many steps in float32 on a CPU, and takes four times as long."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor) -> Tensor:
+        squares = torch.linalg.vector_norm(states, dim=-1, keepdim=True).square()
+        scale = (squares / states.shape[-1] + EPSILON).rsqrt()
+        context.save_for_backward(scaled := states * scale, scale)
+        return scaled  # type: ignore[no-any-return]
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        scaled, scale = context.saved_tensors
+        along = (gradient * scaled).sum(dim=-1, keepdim=True) / scaled.shape[-1]
+        return torch.addcmul(gradient, scaled, along, value=-1).mul_(scale)
+
+
+def normalized(states: Tensor) -> Tensor:
+    if states.is_cpu:
+        return _Normalizing.apply(states)  # type: ignore[no-any-return]
+    return nn.functional.rms_norm(states, states.shape[-1:], eps=EPSILON)

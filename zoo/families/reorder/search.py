@@ -5,7 +5,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from zoo.families.reorder.network import Network, earlier_copies, first_copies
+from zoo.families.reorder.counts import Counts
+from zoo.families.reorder.network import Network, earlier_copies, first_copies, normalized
+from zoo.families.reorder.weighing import Weigher
+from zoo.families.reorder.words import WORD
 
 
 class Scorer(Protocol):
@@ -41,7 +44,7 @@ class Pointer:
     among them, so nothing is copied when the beam is reordered.
     """
 
-    def __init__(self, network: Network, features: Tensor, beam: int) -> None:
+    def __init__(self, network: Network, features: Tensor, identities: Tensor, beam: int) -> None:
         (batch, self._count, _), shape = features.shape, network.shape
         self._network, self._rows = network, torch.arange(batch, device=features.device)[:, None]
         bag, self._placed = network.embed(features)
@@ -49,7 +52,9 @@ class Pointer:
         self._caches = [(bag.new_empty(size), bag.new_empty(size)) for _ in network.blocks]
         for block, cache in zip(network.blocks, self._caches, strict=True):
             bag = block(bag, None, cache)
+        bag, weigher = normalized(bag), network.weigher
         self._keys, self._places = network.keys(bag), network.places(self._count)
+        self._runs = _Runs(weigher, network.counts, bag, features[:, :, WORD].long(), identities) if weigher else None
         self._slopes = network.slopes()[:, None, None]
         self._inputs = network.starts[0].expand(batch, 1, -1)
         # For each cached step: how long ago it was, and whether it is one of a row's ancestors [batch, beam, steps].
@@ -67,10 +72,34 @@ class Pointer:
         states = self._inputs + self._places[step]
         for block, cache in zip(self._network.blocks, self._caches, strict=True):
             states = block(states, bias, cache, start)
-        return self._network.point(states, self._keys, allowed)
+        states = normalized(states)
+        return self._network.point(states, self._keys, allowed, self._runs.weigh(states, left) if self._runs else 0.0)
 
     def advance(self, parents: Tensor, chosen: Tensor) -> None:
         self._ancestors, self._inputs = self._ancestors[self._rows, parents], self._placed[self._rows, chosen]
+        if self._runs:
+            self._runs.advance(self._rows, parents, chosen)
+
+
+class _Runs:
+    """The last words of each row of a beam, and what the counts say of them."""
+
+    def __init__(self, weigher: Weigher, counts: Counts, bag: Tensor, words: Tensor, identities: Tensor) -> None:
+        self._weigher, self._counts, self._words = weigher, counts, words
+        self._bag = weigher.read(bag, words, counts.pairs(words), identities)
+        self._before = counts.contexts(words)[:, :1]
+        self._context, self._last = torch.zeros_like(self._before), torch.zeros_like(self._bag.affinities[:, :, :1])
+        self._levels = counts.following(self._before, words)
+
+    def weigh(self, steps: Tensor, left: Tensor) -> Tensor:
+        weighed: Tensor = self._weigher(self._bag, steps, left, self._levels, self._context, self._last)
+        return weighed
+
+    def advance(self, rows: Tensor, parents: Tensor, chosen: Tensor) -> None:
+        self._context = self._levels[rows, parents, chosen]
+        self._before = torch.cat([self._words[rows, chosen, None], self._before[rows, parents, :-1]], dim=2)
+        self._last = self._bag.affinities[rows, :, chosen].transpose(1, 2)
+        self._levels = self._counts.following(self._before, self._words)
 
 
 def expected_overlaps(sentences: Tensor, letters: Tensor, totals: Tensor) -> Tensor:

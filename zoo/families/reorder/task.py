@@ -1,9 +1,12 @@
 """Restoring sentences, as a task for the training loop."""
 
+from contextlib import nullcontext
+
 import numpy as np
 from torch import Tensor, nn
 
 from zoo.families.reorder.config import Training
+from zoo.families.reorder.counts import TrainingCounts
 from zoo.families.reorder.network import Network
 from zoo.families.reorder.sentences import PLAIN, Sentences
 from zoo.families.reorder.words import CASE, CLOSING, OPENING, WORD
@@ -46,9 +49,12 @@ class Restoring(Task):
         self.epoch_ends = [self._steps * (epoch + 1) for epoch in range(settings.epochs)]
 
     def groups(self) -> list[Group]:
-        matrices = [module.weight for module in self.network.modules() if isinstance(module, nn.Linear)]
-        tables = [*self.network.features, self.network.starts, self.network.positions, self.network.remaining]
-        return [Group(tables), Group(matrices, matrices=True)]  # type: ignore[arg-type]
+        weights, shape = dict(self.network.named_parameters()), self.network.shape
+        hidden = {name for name, weight in weights.items() if "weight" in name and shape.width in weight.shape}
+        return [
+            Group([weight for name, weight in weights.items() if (name in hidden) == matrices], matrices=matrices)
+            for matrices in (False, True)
+        ]
 
     def loss(self, network: nn.Module, step: int, part: int) -> Loss:
         epoch, index = divmod(step, self._steps)
@@ -70,7 +76,10 @@ class Restoring(Task):
 
         rows = slice(self.rows(part).start // self.part_size, None, self._parts)
         words = self._words(starts[rows], count)
-        total = -network(self._features[words] * self.to_device(kept[rows]), words, is_stretch).sum()
+        features, counts = self._features[words], getattr(self.network, "counts", None)
+        counted = features[:, :, WORD].long()
+        with counts.without(counted) if isinstance(counts, TrainingCounts) else nullcontext():
+            total = -network(features * self.to_device(kept[rows]), words, is_stretch, counted).sum()
         # Over the full batch size, so that the few sentences of a rare length do not count for more.
         return Loss(total / self.part_size, total / words.numel(), words.numel())
 
@@ -87,7 +96,10 @@ class Restoring(Task):
 
     def _lay_out(self, epoch: int) -> list[Batch]:
         random = np.random.default_rng([self._seed, 0, epoch])
-        batches = self._cut(random.permutation(self._training), self._forms(len(self._training), random), self._parts)
+        drawn = random.permutation(self._training)
+        if self._own.uncommon < 1:
+            drawn = drawn[self._sentences.common[drawn] | (random.random(len(drawn)) < self._own.uncommon)]
+        batches = self._cut(drawn, self._forms(len(drawn), random), self._parts)
         return [batches[index] for index in random.permutation(len(batches))]
 
     def _cut(self, chosen: np.ndarray, forms: np.ndarray, least: int) -> list[Batch]:

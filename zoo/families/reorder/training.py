@@ -11,6 +11,7 @@ from zoo.errors import ZooError
 from zoo.families.contract import Job, Trained
 from zoo.families.reorder.baselines import ORDER, NGramReorderer, Shuffler
 from zoo.families.reorder.config import Config, Decoding
+from zoo.families.reorder.counts import TrainingCounts
 from zoo.families.reorder.model import Reorderer
 from zoo.families.reorder.network import Network
 from zoo.families.reorder.sentences import PLAIN, TRAIN, VALIDATION, Sentences, prepare
@@ -34,6 +35,7 @@ class SetUp(NamedTuple):
     trained_on: np.ndarray
     vocabulary: Vocabulary
     features: np.ndarray
+    counts: TrainingCounts | None
     task: Restoring
 
 
@@ -41,10 +43,13 @@ def recipe_parameters(config: Config) -> int:
     """With a full vocabulary. The task's rule is checked before any text is read."""
     with torch.device("meta"):
         count = count_parameters(Network(feature_sizes(config.model.vocabulary, config.model.affixes), config.model))
+    return _within_limit(count, "Lower 'model.width', 'model.layers' or 'model.vocabulary'.")
+
+
+def _within_limit(count: int, remedy: str) -> int:
     if count >= PARAMETER_LIMIT:
         raise ZooError(
-            f"This recipe has {count:,} parameters, and a reorderer must have fewer than {PARAMETER_LIMIT:,}. "
-            "Lower 'model.width', 'model.layers' or 'model.vocabulary'."
+            f"This recipe has {count:,} parameters, and a reorderer must have fewer than {PARAMETER_LIMIT:,}. {remedy}"
         )
     return count
 
@@ -58,25 +63,32 @@ def set_up(config: Config, job: Job, processes: Processes) -> SetUp:
             f"The text has {usable.sum()} distinct sentences, too few to train and to validate on. "
             "Add text, or raise 'split.validation'."
         )
-    counts = np.bincount(sentences.plain_stream(training))
+    stream = sentences.plain_stream(training)
+    seen = np.bincount(stream)
     # A word that is seen once stays unknown, which teaches the network what to do with those.
-    commonest = np.argsort(-counts, kind="stable")[: min(config.model.vocabulary, (counts > 1).sum())]
+    commonest = np.argsort(-seen, kind="stable")[: min(config.model.vocabulary, (seen > 1).sum())]
     vocabulary = Vocabulary([sentences.words[word] for word in commonest], config.model.affixes)
     features = vocabulary.features(sentences.words)
     torch.manual_seed(config.seed)
     network, chosen = Network(vocabulary.sizes, config.model), (np.flatnonzero(training), np.flatnonzero(validation))
+    counts = None
+    if least := config.model.least_counts:
+        words, lengths = features[:, WORD][stream], sentences.lengths[training, PLAIN]
+        network.counts = counts = TrainingCounts(words, lengths, vocabulary.sizes[WORD], least, processes.device)
+        _within_limit(count_parameters(network) + counts.runs, "Each kept count is one: raise 'model.least_counts'.")
     task = Restoring(network, sentences, features, chosen, config.training, processes, config.seed)
-    return SetUp(sentences, training, vocabulary, features, task)
+    return SetUp(sentences, training, vocabulary, features, counts, task)
 
 
 def train(config: Config, job: Job) -> Trained | None:
     with join(choose_device(job.device)) as processes:
-        sentences, trained_on, vocabulary, features, task = set_up(config, job, processes)
-        report(f"Training {count_parameters(task.network):,} parameters on {trained_on.sum():,} sentences")
+        sentences, trained_on, vocabulary, features, counts, task = set_up(config, job, processes)
+        parameters = count_parameters(task.network) + (counts.runs if counts else 0)
+        report(f"Training {parameters:,} parameters on {trained_on.sum():,} sentences")
         history = fit(task, job.work, config.seed)
     if not processes.writes:
         return None
-    save_weights(job.output / WEIGHTS, arrays_of(task.network), config.storage)
+    save_weights(job.output / WEIGHTS, arrays_of(task.network) | (counts.arrays() if counts else {}), config.storage)
     (job.output / WORDS).write_bytes(json.dumps(vocabulary.words, ensure_ascii=False, separators=(",", ":")).encode())
 
     def ngram() -> NGramReorderer:
@@ -88,7 +100,7 @@ def train(config: Config, job: Job) -> Trained | None:
         for split, name in enumerate(SPLITS)
     ]
     return Trained(
-        parameters=count_parameters(task.network),
+        parameters=parameters,
         training=summary([history]),
         log=history.log,
         baselines={f"{ORDER}-gram": ngram, "random order": lambda: Shuffler(vocabulary)},
