@@ -20,7 +20,7 @@ lint: .venv/development
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-benchmarks: .venv/development
+benchmarks: .venv/peers
 	.venv/bin/python -m benchmarks
 
 .venv/bin/pip:
@@ -33,3 +33,7 @@ benchmarks: .venv/development
 .venv/development: pyproject.toml constraints.txt | .venv/bin/pip
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/package
+
+.venv/peers: .venv/development
+	$(INSTALL) '.[bench]'
+	@touch $@

@@ -2,11 +2,12 @@
 
 import sys
 
-from benchmarks import corpus, hub, loading, toxicity
+from benchmarks import coreference, corpus, hub, loading, peers, reordering, scaling, toxicity
 from benchmarks.measuring import show
 
 # The corpus goes first, while this process is small: a child inherits its parent's peak memory.
-BENCHMARKS = {"corpus": corpus, "hub": hub, "loading": loading, "toxicity": toxicity}
+MODULES = corpus, hub, loading, toxicity, reordering, coreference, scaling, peers
+BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in MODULES}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"There is no benchmark called {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")

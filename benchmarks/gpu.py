@@ -4,6 +4,7 @@ The tokens are random, which changes no kernel's work and needs no data.
 """
 
 import time
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,14 +22,18 @@ RECIPES = ("awd-lstm-ms-reference", "awd-lstm-wikitext-2")
 WARM_UP_STEPS, TIMED_STEPS = 30, 80
 
 
-def measure(recipe: str, precision: str) -> str:
-    config, device = read_recipe(recipe, {"training.precision": precision}), choose_device("cuda")
+def random_stepper(config: Any, device: str) -> Stepper:
     ids = np.random.default_rng(0).integers(1, config.tokenizer.size, 1_000_000)
     tokens = Tokens(ids, np.array([0, len(ids)]), {"text": range(1)})
     network = Network(config.tokenizer.size, config.model)
     network.encoder.initialize()
     sources = {"text": next(iter(config.data.values()))}
-    stepper = Stepper(NextToken(network, tokens, tokens, sources, config.training, Processes(device), 0))
+    return Stepper(NextToken(network, tokens, tokens, sources, config.training, Processes(choose_device(device)), 0))
+
+
+def measure(recipe: str, precision: str) -> str:
+    stepper = random_stepper(read_recipe(recipe, {"training.precision": precision}), "cuda")
+    network, device = stepper.task.network, stepper.task.processes.device
     torch.cuda.reset_peak_memory_stats()
     for step in range(WARM_UP_STEPS):
         stepper.step(step, 0.01)

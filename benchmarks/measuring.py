@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import json
 import os
 import subprocess
 import sys
@@ -53,10 +54,14 @@ def run(*arguments: object, **environment: object) -> Cost:
     return Cost(time.perf_counter() - start, peak_bytes / 1e6, output)
 
 
-def peak_megabytes(*arguments: object, **environment: object) -> float:
+def isolated(*arguments: object, **environment: object) -> Cost:
     """A process starts with its parent's peak memory as its own, so a small one goes between."""
-    between = "import sys; from benchmarks.measuring import run; print(run(*sys.argv[1:]).megabytes)"
-    return float(run("-c", between, *arguments, **environment).output)
+    between = "import json, sys; from benchmarks.measuring import run; print(json.dumps(run(*sys.argv[1:])))"
+    return Cost(*json.loads(run("-c", between, *arguments, **environment).output))
+
+
+def peak_megabytes(*arguments: object, **environment: object) -> float:
+    return isolated(*arguments, **environment).megabytes
 
 
 def load_seconds(reference: str, library: str, **environment: object) -> float:

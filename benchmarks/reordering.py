@@ -1,4 +1,4 @@
-"""A reorderer's speed and memory on the exam's test sentences: python -m benchmarks.reordering FOLDER"""
+"""A reorderer's speed and memory on the exam's test sentences: python -m benchmarks.reordering [FOLDER]"""
 
 import sys
 import tempfile
@@ -12,7 +12,7 @@ from benchmarks.measuring import Result, peak_megabytes, show
 SENTENCES = 2000
 
 
-def measure(reference: str) -> Iterator[Result]:
+def measure(reference: str = "reorder-en") -> Iterator[Result]:
     from zoo.data.fetch import fetch
     from zoo.families.reorder.sentences import PLAIN, TEST, prepare
     from zoo.workflows.recipes import read_recipe
@@ -35,4 +35,4 @@ def measure(reference: str) -> Iterator[Result]:
 
 
 if __name__ == "__main__":
-    sys.exit(show(measure(sys.argv[1])))
+    sys.exit(show(measure(*sys.argv[1:])))

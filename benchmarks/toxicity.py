@@ -41,12 +41,11 @@ def speed() -> Result:
     theirs = comments_a_second("toxicity-en-bert", sorted(comments, key=len)[step // 2 :: step])
     ours = comments_a_second("toxicity-en", comments)
     return Result(
-        f"toxicity-en's {ours:,.0f} comments a second, over toxic-bert's {theirs:.1f}", ours / theirs, 150, True
+        f"toxicity-en's {ours:,.0f} comments a second, over toxic-bert's {theirs:.1f}", ours / theirs, 250, True
     )
 
 
 def measure() -> Iterator[Result]:
-    yield speed()
     with tempfile.TemporaryDirectory() as folder:
         rows, out = Path(folder, "rows.csv"), Path(folder, "out.csv")
         with rows.open("w", newline="", encoding="utf-8") as stream:
