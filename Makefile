@@ -34,6 +34,8 @@ benchmarks: .venv/peers
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/package
 
+# fastai brings torchvision, which nothing here uses, and which breaks transformers if it was built for another torch.
 .venv/peers: .venv/development
 	$(INSTALL) '.[bench]'
+	.venv/bin/pip uninstall --quiet --yes torchvision
 	@touch $@

@@ -177,6 +177,7 @@ def test_spans_may_nest_but_not_cross():
     logits = torch.full((5, 4), -9.0)
     logits[0, 2], logits[1, 2], logits[1, 0], logits[3, 1] = 3, 2, 1, 0.5
     assert choose_spans(logits, 0).tolist() == [[0, 2], [1, 1], [3, 4]]
+    assert choose_spans(logits, 0, beside=[(2, 3)]).tolist() == [[1, 3], [1, 1]]
 
 
 def test_links_go_by_whole_entities_and_keep_a_gender():

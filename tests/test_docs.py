@@ -1,11 +1,17 @@
 import re
+import shlex
+import shutil
 import tomllib
 
 import pytest
-from helpers import ROOT
+import typer
+from helpers import ROOT, SENTENCES, kitchen_rows, save
 
 import zoo
+from zoo.cli import app
+from zoo.data.writing import write_table
 from zoo.store.cards import number
+from zoo.store.listing import with_models
 from zoo.workflows.recipes import build_recipe
 
 
@@ -13,12 +19,25 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-PAGES = ["README.md", "docs/using.md", "docs/toxicity.md", "docs/reordering.md", "docs/coreference.md"]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("using", "fine-tuning", "toxicity", "reordering", "coreference")),
+]
+    "README.md",
+    "docs/using.md",
+    "docs/toxicity.md",
+    "docs/reordering.md",
+    "docs/coreference.md",
+    "docs/fine-tuning.md",
+]
 
 
 @pytest.mark.parametrize("code", [code for page in PAGES for code in blocks(page, "python")], ids=lambda _: "")
-def test_an_example_runs(code, capsys, tmp_path, monkeypatch):
+def test_an_example_runs(code, capsys, tmp_path, monkeypatch, downloaded):
     monkeypatch.chdir(tmp_path)
+    save(tmp_path / "reviews.csv", ["text", "label"], kitchen_rows()[:40])
+    if "coref-en" in code:
+        downloaded("coref-en")
     exec(code, {})
     assert capsys.readouterr().out.strip()
 
@@ -27,12 +46,41 @@ def test_the_example_recipe_reads():
     assert build_recipe(tomllib.loads(blocks("docs/recipes.md", "toml")[0]), {}, "the docs").name == "my-model"
 
 
-@pytest.mark.parametrize("model", zoo.list_models(), ids=lambda model: model.name)
-def test_the_readme_has_each_models_headline_beside_its_baseline(downloaded, model):
-    results = downloaded(model.name).results()
-    (row,) = re.findall(rf"^\| \[`{model.name}`.*", (ROOT / "README.md").read_text(), re.MULTILINE)
-    assert number(results.metrics[0].value) in row
-    assert all(number(study.value) in row for study in results.studies[:1])
+def test_the_readmes_table_is_not_stale():
+    readme = (ROOT / "README.md").read_text()
+    assert with_models(readme) == readme
+    for model in zoo.list_models():
+        (row,) = re.findall(rf"^\| \[`{model.name}`.*", readme, re.MULTILINE)
+        assert number(next(iter(model.metrics.values()))) in row
+
+
+def test_every_documented_command_parses():
+    group = typer.main.get_command(app)
+    pages = ROOT / "README.md", *ROOT.glob("docs/*.md")
+    lines = [line for page in pages for code in blocks(page, "sh") for line in code.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("zoo ")]
+    assert len(commands) > 20
+    for name, *arguments in commands:
+        assert group.commands[name].make_context(name, arguments).args == []
+
+
+def test_from_a_text_folder_and_a_spreadsheet_to_a_published_model(cli, hub, tmp_path, monkeypatch):
+    """The manual's commands, with the sizes cut down."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my-texts").mkdir()
+    shutil.copy(SENTENCES, tmp_path / "my-texts")
+    write_table(tmp_path / "reviews.xlsx", ["Review", "Label"], kitchen_rows())
+    small = "tokenizer.size=400", "model.embedding_width=16", "model.hidden_width=16", "training.batch_size=8"
+    for command in (
+        "train awd-lstm-wikipedia --set language=sw --set data.wikipedia.path=my-texts/ --set " + " --set ".join(small),
+        "finetune runs/awd-lstm-sw reviews.xlsx --out runs/reviews",
+        "run runs/reviews --input reviews.xlsx --output labelled.xlsx",
+        "publish runs/reviews OWNER/reviews",
+    ):
+        outcome = cli(*command.split())
+        assert outcome.status == 0, outcome.err
+    hub.empty_cache()
+    assert zoo.load("OWNER/reviews").predict("Ibu memasak nasi di dapur.").label == "food"
 
 
 def test_links_lead_somewhere():

@@ -8,6 +8,7 @@ from zoo.errors import ZooError
 from zoo.files import write_text
 from zoo.store import cards, catalogue
 from zoo.store.artifact import Artifact, copy_files, open_folder
+from zoo.store.listing import with_models
 from zoo.store.manifest import CARD, CURVE
 from zoo.workflows.load import summarize
 
@@ -22,7 +23,7 @@ def checkout_card(artifact: Artifact) -> tuple[Path, str]:
 
 
 def bundle(folder: Path) -> Path:
-    """Copy the artifact into the package, record it in the catalogue and write its card."""
+    """Copy the artifact into the package, record it in the catalogue and the README, and write its card."""
     artifact = open_folder(folder)
     name, version = artifact.manifest.name, artifact.manifest.version
     if not checkout_card(artifact)[0].parent.is_dir():
@@ -46,4 +47,6 @@ def bundle(folder: Path) -> Path:
     bundled = open_folder(target)
     write_text(target / CARD, cards.render(bundled, name))
     write_text(*checkout_card(bundled))
+    if (readme := catalogue.FOLDER.parent.parent / "README.md").is_file():
+        write_text(readme, with_models(readme.read_text(encoding="utf-8")))
     return target

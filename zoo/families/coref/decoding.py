@@ -1,6 +1,7 @@
 """From the network's scores to mentions and links."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -14,11 +15,16 @@ CHOICES = 12
 CLASH = 0.05
 
 
-def choose_spans(logits: Tensor, threshold: float) -> np.ndarray:
-    """First and last tokens of the spans over `threshold`. They may nest; of two that cross, the better stays."""
+def choose_spans(logits: Tensor, threshold: float, beside: Iterable[Sequence[int]] = ()) -> np.ndarray:
+    """First and last tokens of the spans over `threshold`. They may nest; of two that cross, the better stays.
+
+    None crosses a span that it is to stand `beside`.
+    """
     over = logits > threshold
     found = over.nonzero()[logits[over].argsort(descending=True, stable=True)].tolist()
     kept, furthest, earliest = [], [-1] * len(logits), [len(logits)] * len(logits)
+    for first, last in beside:
+        furthest[first], earliest[last] = max(furthest[first], last), min(earliest[last], first)
     for first, size in found:
         last = first + size
         if (

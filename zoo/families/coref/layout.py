@@ -8,6 +8,7 @@ import numpy as np
 import regex
 
 from zoo.data.coreference.document import Document, offsets
+from zoo.errors import ZooError
 from zoo.families.coref.english import ABBREVIATIONS
 
 LETTER = r"[\p{L}\p{M}\p{N}]"
@@ -43,7 +44,14 @@ def tokenize(text: str) -> Document:
 def retokenize(document: Document) -> Document:
     """The document as it would be read from its bare text, without what its file says of tokens and tags."""
     own = dataclasses.replace(tokenize(document.text), name=document.name)
-    return dataclasses.replace(own, mentions=document.mentions, entities=document.entities)
+    return with_words(dataclasses.replace(own, mentions=document.mentions, entities=document.entities))
+
+
+def with_words(document: Document) -> Document:
+    """The document, once it is sure that each mention touches a token."""
+    if len(empty := document.mentions[np.diff(document.token_spans())[:, 0] < 0].tolist()):
+        raise ZooError(f"In {document.name}, the mention {tuple(empty[0])} has no word. Offsets count characters.")
+    return document
 
 
 def lay_out(document: Document) -> Layout:

@@ -12,7 +12,7 @@ import numpy as np
 from zoo.data.coreference.document import Document, Mention, offsets
 from zoo.errors import ZooError
 from zoo.families.coref.english import DETERMINERS, KIND, WE
-from zoo.families.coref.layout import tokenize
+from zoo.families.coref.layout import tokenize, with_words
 from zoo.families.coref.spelling import plain
 from zoo.families.coref.tagger import Tagger
 from zoo.families.coref.traits import Traits, describe
@@ -36,7 +36,8 @@ class Resolver(ABC):
             return self._resolve(next(checked), mentions)
         if mentions is None:
             return [self._resolve(text, None) for text in checked]
-        if len(listed := list(checked)) != len(given := list(mentions)):
+        listed, given = list(checked), list(mentions) if isinstance(mentions, Iterable) else []
+        if len(listed) != len(given):
             raise ZooError(f"Give a list of mentions for each text: there are {len(listed)} texts and {len(given)}.")
         return list(map(self._resolve, listed, given))
 
@@ -81,7 +82,8 @@ def entities_of(antecedents: np.ndarray) -> np.ndarray:
 def with_spans(document: Document, spans: np.ndarray) -> Document:
     """`spans` are each mention's first and last token, in any order."""
     first, last = np.unique(spans, axis=0).T
-    return dataclasses.replace(document, mentions=np.stack([document.tokens[first, 0], document.tokens[last, 1]], 1))
+    mentions = np.stack([document.tokens[first, 0], document.tokens[last, 1]], axis=1)
+    return dataclasses.replace(document, mentions=mentions, entities=np.arange(len(mentions)))
 
 
 def with_mentions(document: Document, mentions: Iterable[Any]) -> Document:
@@ -94,10 +96,7 @@ def with_mentions(document: Document, mentions: Iterable[Any]) -> Document:
             raise ZooError(
                 f"The mention ({start}, {end}) is not a stretch of this {len(document.text)}-character text."
             )
-    document = dataclasses.replace(document, mentions=offsets(spans))
-    for start, end in document.mentions[np.diff(document.token_spans())[:, 0] < 0]:
-        raise ZooError(f"The mention ({start}, {end}) has no word. Offsets count characters, not words or bytes.")
-    return document
+    return with_words(dataclasses.replace(document, mentions=offsets(spans)))
 
 
 def _phrases(words: list[str], content: list[bool]) -> Iterator[tuple[int, int]]:

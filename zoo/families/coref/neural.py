@@ -90,7 +90,7 @@ class NeuralResolver(Resolver):
         reading = self._read(document)
         found = self._find(document, reading, self._chosen or 0)
         for scheme in range(1, len(self.calibrations) if self._chosen is None else 0):
-            found = _completed(found, self._find(document, reading, scheme))
+            found = _completed(found, self._find(found, reading, scheme))
         return found
 
     def fitting_scheme(self, document: Document) -> str:
@@ -122,8 +122,9 @@ class NeuralResolver(Resolver):
         return int(torch.stack([span_surprise(logits, traits) for logits in reading.logits.unbind(1)]).argmin())
 
     def _find(self, document: Document, reading: Reading, scheme: int) -> Document:
-        calibration = self.calibrations[scheme]
-        document = with_spans(document, choose_spans(reading.logits[:, scheme], calibration.threshold))
+        """The new mentions take the place of the document's, and cross none of them."""
+        calibration, beside = self.calibrations[scheme], document.token_spans().tolist()
+        document = with_spans(document, choose_spans(reading.logits[:, scheme], calibration.threshold, beside))
         if not len(document.mentions):
             return document
         antecedents = choose_links(*self.rank(document, reading, scheme), calibration.novelty)
