@@ -79,7 +79,7 @@ def train(config: Config, job: Job) -> Trained | None:
         rivals = {study.title: _study(study, config, materials, job, processes) for study in config.studies}
     if not processes.writes:
         return None
-    arrays, learned, borrowed = {TAGGER: materials.tagger.weights}, Learned(), 0
+    arrays, learned, borrowed, external = {TAGGER: materials.tagger.weights}, Learned(), 0, {}
     if isinstance(resolver, FeatureResolver | NeuralResolver):
         arrays |= arrays_of(resolver.network)
     if isinstance(resolver, NeuralResolver):
@@ -88,6 +88,7 @@ def train(config: Config, job: Job) -> Trained | None:
         if config.encoder and (encoder := resolver.reader.encoder):
             learned = Learned(schemes=learned.schemes, credits=[config.encoder.credit()])
             borrowed = count_parameters(encoder.transformer)
+            external = encoder_files.references(config.encoder, materials.files)
     save_weights(job.output / WEIGHTS, arrays, config.storage)
     return Trained(
         parameters=borrowed + sum(array.size for array in arrays.values()),
@@ -96,7 +97,7 @@ def train(config: Config, job: Job) -> Trained | None:
         log=history.log if history else [],
         baselines={"exact match": lambda: RuleResolver(materials.tagger, "exact")} if history else {},
         tables=[_comparison(config, job, {"this recipe": resolver} | rivals)] if rivals else [],
-        external=encoder_files.references(config.encoder, materials.files) if config.encoder else {},
+        external=external,
     )
 
 

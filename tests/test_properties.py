@@ -1,0 +1,94 @@
+"""Whatever is written reads back, for generated content. The examples are the same in every run."""
+
+import html
+
+import numpy as np
+import pytest
+from gensim.models import KeyedVectors
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from zoo import ZooError
+from zoo.data.parallel import read_pairs
+from zoo.data.source import Source
+from zoo.data.tables import read_table
+from zoo.data.tokenizers import TokenizerSettings, WordTokenizer
+from zoo.data.vector_files import look_up
+from zoo.data.wikipedia import extracted_articles
+from zoo.data.writing import write_table
+from zoo.families.word_vectors.vectors import export, keyed_vectors
+
+seeded = settings(max_examples=40, deadline=None, derandomize=True)
+VISIBLE = st.characters(categories=["L", "N", "P", "S"])
+WORDS = st.text(VISIBLE, min_size=1, max_size=8)
+LINES = st.lists(WORDS, min_size=1, max_size=5).map(" ".join)
+# A letter comes first, since what could start a formula is changed on purpose.
+CELLS = st.text(VISIBLE | st.sampled_from(",;|\t\n\"' "), max_size=12).map("a{}z".format)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("generated")
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "xlsx", "json", "jsonl", "parquet"])
+@seeded
+@given(rows=st.lists(st.lists(CELLS, min_size=2, max_size=2), min_size=1, max_size=5))
+def test_a_table(folder, ending, rows):
+    write_table(folder / f"rows.{ending}", ["text", "label"], rows)
+    table = read_table(folder / f"rows.{ending}")
+    assert (table.columns, [cells for _, cells in table.rows]) == (["text", "label"], rows)
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl", "parquet", "txt", "txt.gz"])
+@seeded
+@given(content=st.binary(max_size=60) | st.text('text,"\n\r{}[]:\t', max_size=30).map(str.encode))
+def test_any_bytes_are_read_or_refused_by_name(folder, ending, content):
+    (path := folder / f"bytes.{ending}").write_bytes(content)
+    try:
+        table = read_table(path)
+        assert all(len(cells) == len(table.columns) for _, cells in table.rows)
+    except ZooError as error:
+        assert path.name in str(error)
+
+
+@pytest.mark.parametrize(("file_format", "name"), [("word2vec", "vectors.txt"), ("word2vec-binary", "vectors.bin")])
+@seeded
+@given(words=st.lists(WORDS.map(str.lower), min_size=1, max_size=6, unique=True), data=st.data())
+def test_exported_vectors(folder, file_format, name, words, data):
+    vectors = data.draw(arrays(np.float32, (len(words), 3), elements=st.floats(-1e6, 1e6, width=32)))
+    export(keyed_vectors(words, vectors), file_format, folder / name)
+    theirs = KeyedVectors.load_word2vec_format(folder / name, binary="binary" in file_format)
+    assert theirs.index_to_key == words
+    np.testing.assert_array_equal(theirs.vectors, vectors)
+    np.testing.assert_array_equal(look_up(folder / name, words)[0], vectors)
+
+
+@seeded
+@given(st.lists(LINES, min_size=1, max_size=4))
+def test_a_word_tokenizer_keeps_the_words_that_it_has_learned(lines):
+    tokenizer = WordTokenizer.train(lines, TokenizerSettings(kind="whitespace"))
+    assert [tokenizer.decode(tokenizer.encode(line)) for line in lines] == lines
+
+
+@seeded
+@given(st.lists(st.tuples(LINES, st.lists(LINES, max_size=3)), max_size=3))
+def test_extracted_articles(folder, articles):
+    escaped = [(html.escape(title), [html.escape(line) + "\n" for line in lines]) for title, lines in articles]
+    documents = (f'<doc id="1" title="{title}">\n{title}\n\n{"".join(lines)}</doc>\n' for title, lines in escaped)
+    (folder / "wiki").write_bytes("".join(documents).encode())
+    assert list(extracted_articles(folder / "wiki", None)) == [lines for _, lines in escaped]
+
+
+@seeded
+@given(st.lists(st.tuples(LINES, LINES), min_size=1, max_size=4), st.sampled_from(["\n", "\r\n"]))
+def test_parallel_text(folder, pairs, line_end):
+    source, paths = Source(path=str(folder), parallel=["en", "ms"]), [folder / "corpus.en", folder / "corpus.ms"]
+    for path, lines in zip(paths, zip(*pairs, strict=True), strict=True):
+        path.write_bytes(line_end.join(lines).encode())
+    unit = '<tu><tuv xml:lang="en"><seg>{}</seg></tuv><tuv xml:lang="ms"><seg>{}</seg></tuv></tu>'
+    units = "".join(unit.format(*map(html.escape, pair)) for pair in pairs)
+    (folder / "corpus.tmx").write_bytes(f"<tmx><body>{units}</body></tmx>".encode())
+    for files in (paths, [folder / "corpus.tmx"]):
+        assert [tuple(side.strip() for side in pair) for pair in read_pairs(files, source)] == pairs
