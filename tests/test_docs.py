@@ -23,13 +23,6 @@ PAGES = [
     "README.md",
     *(f"docs/{name}.md" for name in ("using", "fine-tuning", "toxicity", "reordering", "coreference")),
 ]
-    "README.md",
-    "docs/using.md",
-    "docs/toxicity.md",
-    "docs/reordering.md",
-    "docs/coreference.md",
-    "docs/fine-tuning.md",
-]
 
 
 @pytest.mark.parametrize("code", [code for page in PAGES for code in blocks(page, "python")], ids=lambda _: "")
