@@ -287,7 +287,7 @@ def test_everyday_pronouns(english, text, wanted):
 
 
 def test_an_entity_is_kept_across_a_long_text(english):
-    text = "Aisha Rahman opened the shop. " + "He waved to his neighbours. " * 60 + "Then Aisha Rahman went home."
+    text = "Aisha Rahman opened the shop. " + "We waved to our neighbours. " * 60 + "Then Aisha Rahman went home."
     assert ["Aisha Rahman", "Aisha Rahman"] in texts(english.resolve(text))
 
 

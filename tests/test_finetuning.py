@@ -80,7 +80,7 @@ def test_vectors_of_the_same_language_and_licence_are_used_and_credited(tiny, tm
 
 
 def test_the_end_of_a_long_document_counts(tiny):
-    network = zoo.load(tiny("classifier"), "cpu")._network
+    network = zoo.load(tiny("classifier"), "cpu").network
     texts = [[5] * 3000 + [ending] * 5 for ending in (300, 301)]
     whole = network(torch.tensor([[0, *text] for text in texts]).T, torch.tensor([3006, 3006]))
     np.testing.assert_allclose(network.read(texts), whole.detach(), atol=1e-3)
@@ -88,7 +88,7 @@ def test_the_end_of_a_long_document_counts(tiny):
 
 
 def test_layers_unfreeze_from_the_top_at_falling_rates(tiny):
-    network = zoo.load(tiny("classifier"), "cpu")._network
+    network = zoo.load(tiny("classifier"), "cpu").network
     rows = [[1], [2]], np.eye(3, dtype=bool)[:2]
     for unfrozen, trained in enumerate([{"head"}, {"head", "layers.1"}, {"head", "layers.1", "layers.0"}]):
         stage = Stage(network, rows, rows, False, unfrozen, Tuning(), Processes(torch.device("cpu")), 0)

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import zoo
 from zoo import ZooError
-from zoo.data import archives
+from zoo.data import opening
 from zoo.data.corpus import fingerprint
 from zoo.data.fetch import fetch
 from zoo.data.labels import read_examples
@@ -59,7 +59,7 @@ def test_zip_members(tmp_path, monkeypatch):
     assert read(path, member="*rows.csv") == [("one", "a")]
     with pytest.raises(ZooError, match=r"It holds: .*large\.txt"):
         read(path, member="other.csv")
-    monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 1000)
+    monkeypatch.setattr(opening, "ALWAYS_ALLOWED_BYTES", 1000)
     with pytest.raises(ZooError, match="would grow over"):
         read(path, member="large.txt")
 
