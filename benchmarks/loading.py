@@ -2,6 +2,7 @@
 
 import timeit
 from collections.abc import Iterator
+from functools import partial
 
 import zoo
 from benchmarks.measuring import Result, load_seconds, run
@@ -17,6 +18,8 @@ def measure() -> Iterator[Result]:
     model = zoo.load("awd-lstm-ms", "cpu")
 
     def seconds(tokens: int) -> float:
-        return min(timeit.repeat(lambda: model.generate("", tokens, min_tokens=tokens, seed=0), number=1, repeat=3))
+        # Each timing is of equal work. The best of short ones would catch quiet moments that a long one cannot.
+        work, calls = partial(model.generate, "", tokens, min_tokens=tokens, seed=0), 2000 // tokens
+        return min(timeit.repeat(work, number=calls, repeat=3)) / calls
 
     yield Result("generating 2,000 tokens, time over that of 200", seconds(2000) / seconds(200), 11)

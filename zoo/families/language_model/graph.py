@@ -18,6 +18,6 @@ def build_graph(network: Network) -> Graph:
     logits = graph.add("Add", graph.add("MatMul", states, graph.swapped(embedding, 2)), network.output_bias)
     graph.output("logits", logits, ["batch", "time", tokens])
     graph.output("states", states, ["batch", "time", width])
-    for name, (value, shape) in carried.items():
-        graph.output(name, value, shape)
+    for name, described in carried.items():
+        graph.output(name, *described)
     return graph
