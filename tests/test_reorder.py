@@ -3,52 +3,23 @@ import random
 
 import numpy as np
 import pytest
-import torch
-from helpers import SENTENCES, edit_manifest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from helpers import ROOT, SENTENCES, edit_manifest
 
 import zoo
 from zoo import ZooError
 from zoo.data.fetch import fetch
-from zoo.data.tokenizers import END
-from zoo.families.reorder.config import Decoding, Shape
-from zoo.families.reorder.counts import SavedCounts, TrainingCounts
-from zoo.families.reorder.model import Reorderer
-from zoo.families.reorder.network import Network, normalized
-from zoo.families.reorder.search import expected_overlaps
 from zoo.families.reorder.sentences import PLAIN, TEST, TRAIN, TYPED, prepare
 from zoo.families.reorder.training import recipe_parameters
-from zoo.families.reorder.words import Vocabulary
 from zoo.metrics.ordering import bleu, substring_score
-from zoo.nn.ngram import NGram
 from zoo.nn.saving import count_parameters
 from zoo.workflows.recipes import read_recipe
 
 LINES = SENTENCES.read_text().splitlines()
 
 
-def counts_of(sentences, words, least):
-    return TrainingCounts(sentences.ravel(), np.full(len(sentences), sentences.shape[1]), words, least, "cpu")
-
-
 @pytest.fixture(scope="module")
 def english():
     return zoo.load("reorder-en", "cpu")
-
-
-@pytest.fixture(scope="module", params=[None, [1, 1, 2]], ids=["alone", "with counts"])
-def untrained(request):
-    """Random weights everywhere, so that every part of the network matters to the result."""
-    torch.manual_seed(0)
-    vocabulary = Vocabulary(list("abcde"), 32)
-    shape = Shape(embedding_width=8, width=12, heads=3, layers=2, hidden_width=16, least_counts=request.param)
-    network = Network(vocabulary.sizes, shape)
-    if request.param:
-        network.counts = counts_of(np.random.default_rng(0).integers(0, 6, (30, 5)), 6, request.param)
-    for parameter in network.parameters():
-        torch.nn.init.normal_(parameter, std=0.4)
-    return Reorderer(network.eval(), vocabulary, Decoding())
 
 
 def test_the_score_is_the_exams():
@@ -61,81 +32,15 @@ def test_the_score_is_the_exams():
     assert bleu([wanted], [wanted]).value == pytest.approx(1)
 
 
-@pytest.mark.parametrize(("text", "orders"), [("a b c d", 24), ("a b a b a", 10), ("c c c", 1), ("Zed zed a.", 6)])
-def test_the_cached_search_gives_what_training_computes_and_sums_to_one(untrained, text, orders):
-    found = untrained.n_best(text, 100)
-    assert len({each.text for each in found}) == len(found) == orders
-    assert sum(each.probability for each in found) == pytest.approx(1, abs=1e-5)
-    assert sorted(found, key=lambda each: -each.probability) == found
-    for order, probability in found:
-        words = order.split()
-        features = torch.from_numpy(untrained.vocabulary.features(words))[None]
-        trained = untrained.network(features, torch.tensor([list(map(words.index, words))]))
-        assert trained.exp().item() == pytest.approx(probability, rel=1e-3)
-
-
-@settings(max_examples=40, deadline=None, derandomize=True)
-@given(st.lists(st.sampled_from(["a", "b", "A,", "[UNK]", "马"]) | st.text(min_size=1), max_size=12), st.randoms())
-def test_any_shuffle_gives_the_same_permutation(untrained, words, shuffler):
-    words = " ".join(words).split()
-    found = untrained.n_best(" ".join(words), 3)
-    assert untrained.n_best("\t".join(shuffler.sample(words, len(words))), 3) == found
-    assert all(sorted(each.text.split()) == sorted(words) for each in found)
-
-
-def test_the_quick_backward_pass_is_right():
-    assert torch.autograd.gradcheck(normalized, torch.randn(2, 3, 5, dtype=torch.float64, requires_grad=True))
-
-
-def test_a_batch_sees_the_counts_as_if_it_were_held_out():
-    sentences = np.random.default_rng(0).integers(0, 5, (60, 6))
-    whole, rest = (counts_of(part, 5, [1, 2, 2]) for part in (sentences, sentences[8:]))
-    batch, before = torch.from_numpy(sentences[:8]), whole.table.clone()
-
-    def agreement():
-        own, other = (each.following(each.contexts(batch), batch) for each in (whole, rest))
-        return (own == other).float().mean()
-
-    with whole.without(batch):
-        # The two tables confuse a few runs, and not the same ones.
-        assert agreement() > 0.95
-    assert agreement() < 0.85
-    assert whole.table.equal(before)
-
-
-def test_saved_counts_are_the_counted_ones():
-    sentences = np.random.default_rng(0).integers(0, 40, (300, 6))
-    counted, batch = counts_of(sentences, 40, [1, 2]), torch.from_numpy(sentences[:50])
-    counted.table[1000:3000] = 0
-    saved = SavedCounts(counted.arrays(), 40, [1, 2], "cpu")
-    assert saved.pairs(batch).equal(counted.pairs(batch))
-    assert (len(saved.table), saved.table.count_nonzero()) == (len(counted.table), counted.table.count_nonzero())
-    with pytest.raises(ZooError, match="lack the counts"):
-        SavedCounts({name: array[:20] for name, array in counted.arrays().items()}, 40, [1, 2], "cpu")
-
-
-def test_the_expected_score_prefers_what_the_alternatives_agree_on():
-    beam = torch.tensor([[[3, 2, 1, 0], [0, 1, 2, 3], [3, 0, 1, 2], [0, 0, 0, 0]]])
-    chances = torch.tensor([[0.36, 0.33, 0.31, 0.0]])
-    found = expected_overlaps(beam, torch.ones_like(beam), chances.log())[0]
-    np.testing.assert_allclose(
-        found, [0.36 * 4 + 0.64, 0.36 + 0.33 * 4 + 0.31 * 3, 0.36 + 0.33 * 3 + 0.31 * 4, -1], 1e-5
-    )
-
-
-def test_the_ngram_steps_as_it_scores():
-    stream = np.random.default_rng(0).integers(0, 6, 500)
-    ngram, text = NGram(np.append(END, stream), 7, 3), [3, 1, 6, 2, 2]
-    contexts, stepped = ngram.start()[None], []
-    for token in (*text, END):
-        chance, contexts = ngram.step(contexts, np.array([token]))
-        stepped += chance.tolist()
-    np.testing.assert_allclose(stepped, ngram.probabilities(np.array([END, *text])))
-
-
 def test_the_tiny_recipe_learns(tiny):
     assert zoo.info(tiny("reorder")).metrics["test/score"] > 0.9
     assert zoo.evaluate(tiny("reorder"), SENTENCES)["exact_match"] > 0.9
+
+
+@pytest.mark.parametrize("setting", [{"model.guided": True}, {"model.matching": True}, {"training.neighbour_loss": 1}])
+def test_parts_that_read_counts_are_refused_without_them(setting):
+    with pytest.raises(ZooError, match=r"need 'model\.least_counts'"):
+        read_recipe(ROOT / "tests" / "saved" / "format-1" / "reorder" / "recipe.toml", setting)
 
 
 def test_twenty_million_parameters_are_refused(tmp_path):

@@ -14,7 +14,7 @@ ANSWERS = {
     "word-vectors": lambda model: model.similarity("nasi", "ikan"),
     "classifier": lambda model: model.predict(TEXT).scores,
     "recurrent": lambda model: model.predict(TEXT).scores,
-    "reorder": lambda model: dict(model.n_best(TEXT, 3)),
+    **dict.fromkeys(["reorder", "reorder-counts", "reorder-matching"], lambda model: dict(model.n_best(TEXT, 3))),
     "coref": lambda model: [cluster[-1].start for cluster in model.resolve("Mira met Omar. She gave him a kite.")],
 }
 

@@ -109,6 +109,15 @@ def test_a_classifier_resumes_across_its_stages(tiny, tmp_path, monkeypatch):
     assert (tmp_path / "manifest.json").read_bytes() == (whole / "manifest.json").read_bytes()
 
 
+def test_a_reorderer_resumes_with_its_counts_and_anchors(tmp_path, monkeypatch):
+    whole = zoo.train("tiny-reorder", tmp_path / "whole", set={"training.epochs": 2}, device="cpu")
+    stop_at(monkeypatch, 15)
+    with pytest.raises(KeyboardInterrupt):
+        zoo.train("tiny-reorder", tmp_path / "stopped", set={"training.epochs": 2}, device="cpu")
+    stopped = zoo.train("tiny-reorder", tmp_path / "stopped", set={"training.epochs": 2}, device="cpu")
+    assert (stopped / "manifest.json").read_bytes() == (whole / "manifest.json").read_bytes()
+
+
 def test_another_seed_gives_other_weights(tmp_path):
     runs = [zoo.train(RECIPE, tmp_path / str(seed), set={"seed": seed, "training.max_steps": 2}) for seed in (0, 1)]
     assert not np.array_equal(*(weights(run)["encoder.embedding"] for run in runs))

@@ -41,6 +41,10 @@ class Shape(Settings):
     heads: Positive = 4
     hidden_width: Positive = 768
     dropout: Share = 0.1
+    gated: bool | None = None
+    first_values: bool | None = None
+    guided: bool | None = None
+    matching: bool | None = None
 
     @model_validator(mode="after")
     def _heads_divide_the_width(self) -> Self:
@@ -62,6 +66,8 @@ class Training(TrainingSettings):
     as_typed: Chance = 0.4
     word_dropout: Share = 0.03
     cropping: Share = 0.1
+    anchoring: Annotated[float, Field(ge=0, le=10)] | None = None
+    neighbour_loss: Chance | None = None
 
 
 class Decoding(Settings):
@@ -86,4 +92,10 @@ class Config(Recipe):
     def _from_scratch(self) -> Self:
         if self.parent is not None:
             raise ValueError("a reorderer is trained from scratch, so it has no 'parent'")
+        return self
+
+    @model_validator(mode="after")
+    def _counts_where_they_are_used(self) -> Self:
+        if (self.model.guided or self.model.matching or self.training.neighbour_loss) and not self.model.least_counts:
+            raise ValueError("'model.guided', 'model.matching' and 'training.neighbour_loss' need 'model.least_counts'")
         return self

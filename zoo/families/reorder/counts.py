@@ -19,6 +19,8 @@ GAPS, LEVELS = "counts.gaps", "counts.levels"
 SLOTS_FOR_A_RUN = 16
 MAX_SLOTS, LONGEST_GAP, MAX_COUNT = 2**29, 255, 2**15 - 1
 LEVELS_FOR_DOUBLING = 1.5
+# This brings levels to about the size of the states.
+LEVEL_SCALE = 0.15
 
 
 class Counts:
@@ -87,9 +89,11 @@ class TrainingCounts(Counts):
         slots, own = self._codes[0, words], []
         for order, before in enumerate(self.contexts(words).unbind(2), start=1):
             own.append(slots := slots ^ self._codes[order, before])
-        slots, times = torch.stack(own).unique(return_counts=True)
+        slots = torch.stack(own).flatten()
         counts = self.table[slots]
-        self.table[slots] = (counts - times).clamp_min(0).to(counts.dtype)
+        # Finding the distinct slots first would make the host wait for a GPU.
+        self.table.index_add_(0, slots, torch.full_like(counts, -1))
+        self.table[slots] = self.table[slots].clamp_min(0)
         try:
             yield
         finally:
@@ -126,6 +130,11 @@ class SavedCounts(Counts):
         except (KeyError, ValueError, zlib.error) as error:
             raise ZooError(f"The weights lack the counts that the manifest describes: {error}") from error
         super().__init__(torch.from_numpy(table).to(device), words, least)
+
+
+def described(levels: Tensor) -> Tensor:
+    """Levels as a network reads them: how high each is, and whether its run was seen at all."""
+    return torch.cat([levels * LEVEL_SCALE, levels.clamp(max=1).float()], dim=-1)
 
 
 def _level(counts: np.ndarray) -> Tensor:

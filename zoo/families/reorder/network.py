@@ -5,54 +5,27 @@ and the words that are still in the bag.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from zoo.families.reorder.block import Block, through
 from zoo.families.reorder.config import Shape
 from zoo.families.reorder.counts import Counts
+from zoo.families.reorder.guiding import Guide
 from zoo.families.reorder.weighing import Weigher
 from zoo.families.reorder.words import WORD
 
 # A head's attention to an earlier step falls by its slope with each step between them; the last head's does not.
 STEEPEST_SLOPE = 1.0
-EPSILON = 1e-6
-Cache = tuple[Tensor, Tensor]
 
 
-class Block(nn.Module):
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self._heads, self._dropout = shape.heads, shape.dropout
-        self.asking = nn.Linear(shape.width, 3 * shape.width, bias=False)
-        self.answering = nn.Linear(shape.width, shape.width, bias=False)
-        self.widening = nn.Linear(shape.width, shape.hidden_width, bias=False)
-        self.narrowing = nn.Linear(shape.hidden_width, shape.width, bias=False)
-        nn.init.zeros_(self.answering.weight)
-        nn.init.zeros_(self.narrowing.weight)
+class Judged(NamedTuple):
+    """The log probability [batch] of an order, and the weigher's affinities if there is one."""
 
-    def forward(self, states: Tensor, bias: Tensor | None, cache: Cache | None = None, start: int = 0) -> Tensor:
-        """`states` is [batch, places, width]. With a `cache`, they join it at `start` and attend to all up to there."""
-        parts = self.asking(normalized(states)).unflatten(2, (3, self._heads, -1)).unbind(2)
-        queries, keys, values = (part.transpose(1, 2) for part in parts)
-        if cache:
-            stop = start + states.shape[1]
-            cache[0][:, :, start:stop], cache[1][:, :, start:stop] = keys, values
-            keys, values = (part[:, :, :stop] for part in cache)
-        if bias is not None and states.is_cpu and queries.requires_grad:
-            # On sentences this short, the fused kernel's backward pass is six times slower in bfloat16.
-            attended = torch.add(bias, queries @ keys.mT, alpha=queries.shape[3] ** -0.5).softmax(dim=3) @ values
-        else:
-            attended = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
-        states = states + self._dropped(self.answering(attended.transpose(1, 2).flatten(2)))
-        return states + self._dropped(self.narrowing(nn.functional.gelu(self.widening(normalized(states)))))
-
-    def _dropped(self, states: Tensor) -> Tensor:
-        """A sentence loses the same channels at every place, which needs far fewer random numbers."""
-        if not (self.training and self._dropout):
-            return states
-        return states * nn.functional.dropout(torch.ones_like(states[:, :1]), self._dropout)
+    order: Tensor
+    affinities: Tensor | None
 
 
 class Network(nn.Module):
@@ -70,7 +43,9 @@ class Network(nn.Module):
         )
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.layers))
         self.query, self.key = (nn.Linear(shape.width, shape.width, bias=False) for _ in range(2))
-        self.weigher = Weigher(shape.width, len(shape.least_counts)) if shape.least_counts else None
+        orders = len(shape.least_counts or ())
+        self.weigher = Weigher(shape.width, orders, bool(shape.matching)) if orders else None
+        self.guide = Guide(shape.width, shape.heads, orders) if shape.guided else None
 
     def embed(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """For `features` [batch, words, columns]: each word as a member of the bag, and as the word just placed."""
@@ -98,8 +73,8 @@ class Network(nn.Module):
 
     def forward(
         self, features: Tensor, identities: Tensor, is_stretch: bool = False, counted: Tensor | None = None
-    ) -> Tensor:
-        """The log probability [batch] of the order in which the words are given. Equal words share `identities`.
+    ) -> Judged:
+        """Judge the order in which the words are given. Equal words share `identities`.
 
         `counted` are the words' ids, where some were dropped from `features`.
         """
@@ -107,29 +82,33 @@ class Network(nn.Module):
         bag, placed = self.embed(features)
         # The last word has no choice, so it needs no step.
         steps = torch.cat([self.starts[int(is_stretch)].expand(batch, 1, -1), placed[:, :-2]], dim=1)
-        states = torch.cat([bag, steps + self.places(count)[:-1]], dim=1).to(bag.dtype)
+        steps = steps + self.places(count)[:-1]
 
-        index = torch.arange(count, device=states.device)
+        index = torch.arange(count, device=bag.device)
         left, back = index[:-1, None] <= index, index[:-1, None] - index[:-1]
-        bias = states.new_full((1, self.shape.heads, 2 * count - 1, 2 * count - 1), -torch.inf)
+        bias = bag.new_full((1, self.shape.heads, 2 * count - 1, 2 * count - 1), -torch.inf)
         bias[..., :count, :count] = 0
         bias[..., count:, :count].masked_fill_(left, 0)
         bias[..., count:, count:] = (-self.slopes()[:, None, None] * back).masked_fill(back < 0, -torch.inf)
-        for block in self.blocks:
-            states = block(states, bias)
-
-        (bag, steps), left = normalized(states).split([count, count - 1], dim=1), left.expand(batch, -1, -1)
-        weighed: Tensor | float = 0.0
         if self.weigher:
             words = features[:, :, WORD].long() if counted is None else counted
-            known = self.weigher.read(bag, words, self.counts.pairs(words), identities)
-            levels = self.counts.following(self.counts.contexts(words)[:, :-1], words)
+            pairs, levels = self.counts.pairs(words), self.counts.following(self.counts.contexts(words)[:, :-1], words)
             # The first step has no word before it.
             context = nn.functional.pad(levels.diagonal(dim1=1, dim2=2).mT, (0, 0, 1, -1))
-            last = nn.functional.pad(known.affinities, (0, 0, 1, -2))
-            weighed = self.weigher(known, steps, left, levels, context, last)
+        if self.guide:
+            steered = torch.cat([self.guide.within_bag(pairs), self.guide.towards_bag(levels)], dim=2)
+            steps, bias = steps + self.guide.told(context), bias + nn.functional.pad(steered, (0, count - 1))
+        states = through(self.blocks, torch.cat([bag, steps], dim=1).to(bag.dtype), bias)
+
+        (bag, steps), left = states.split([count, count - 1], dim=1), left.expand(batch, -1, -1)
+        weighed: Tensor | float = 0.0
+        affinities = None
+        if self.weigher:
+            known = self.weigher.read(bag, words, pairs, identities)
+            last = torch.cat([known.opening, known.affinities[:, :, :-2]], dim=2)
+            weighed, affinities = self.weigher(known, steps, left, levels, context, last), known.affinities
         found = self.point(steps, self.keys(bag), first_copies(left, earlier_copies(identities)), weighed)
-        return found.diagonal(dim1=1, dim2=2).sum(dim=1)
+        return Judged(found.diagonal(dim1=1, dim2=2).sum(dim=1), affinities)
 
 
 def earlier_copies(identities: Tensor) -> Tensor:
@@ -147,26 +126,3 @@ def first_copies(left: Tensor, copies: Tensor) -> Tensor:
     """
     is_first = copies == torch.arange(copies.shape[1], device=copies.device)
     return left & (is_first[:, None] | ~left.gather(2, copies[:, None].expand_as(left)))
-
-
-class _Normalizing(torch.autograd.Function):
-    """RMS normalisation. torch's own goes through many steps in float32 on a CPU, and takes four times as long."""
-
-    @staticmethod
-    def forward(context: Any, states: Tensor) -> Tensor:
-        squares = torch.linalg.vector_norm(states, dim=-1, keepdim=True).square()
-        scale = (squares / states.shape[-1] + EPSILON).rsqrt()
-        context.save_for_backward(scaled := states * scale, scale)
-        return scaled  # type: ignore[no-any-return]
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        scaled, scale = context.saved_tensors
-        along = (gradient * scaled).sum(dim=-1, keepdim=True) / scaled.shape[-1]
-        return torch.addcmul(gradient, scaled, along, value=-1).mul_(scale)
-
-
-def normalized(states: Tensor) -> Tensor:
-    if states.is_cpu:
-        return _Normalizing.apply(states)  # type: ignore[no-any-return]
-    return nn.functional.rms_norm(states, states.shape[-1:], eps=EPSILON)

@@ -5,8 +5,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from zoo.families.reorder.block import through
 from zoo.families.reorder.counts import Counts
-from zoo.families.reorder.network import Network, earlier_copies, first_copies, normalized
+from zoo.families.reorder.network import Network, earlier_copies, first_copies
 from zoo.families.reorder.weighing import Weigher
 from zoo.families.reorder.words import WORD
 
@@ -50,11 +51,12 @@ class Pointer:
         bag, self._placed = network.embed(features)
         size = batch, shape.heads, self._count * (1 + beam), shape.width // shape.heads
         self._caches = [(bag.new_empty(size), bag.new_empty(size)) for _ in network.blocks]
-        for block, cache in zip(network.blocks, self._caches, strict=True):
-            bag = block(bag, None, cache)
-        bag, weigher = normalized(bag), network.weigher
+        self._runs = _Runs(network.weigher, network.counts, features[:, :, WORD].long()) if network.weigher else None
+        bias = network.guide.within_bag(self._runs.pairs) if network.guide and self._runs else None
+        bag = through(network.blocks, bag, bias, self._caches)
         self._keys, self._places = network.keys(bag), network.places(self._count)
-        self._runs = _Runs(weigher, network.counts, bag, features[:, :, WORD].long(), identities) if weigher else None
+        if self._runs:
+            self._runs.read(bag, identities)
         self._slopes = network.slopes()[:, None, None]
         self._inputs = network.starts[0].expand(batch, 1, -1)
         # For each cached step: how long ago it was, and whether it is one of a row's ancestors [batch, beam, steps].
@@ -70,9 +72,10 @@ class Pointer:
         falling = -self._slopes * torch.cat([self._ages.new_zeros(self._count), self._ages])
         bias = torch.where(torch.cat([left, self._ancestors], dim=2)[:, None], falling, -torch.inf)
         states = self._inputs + self._places[step]
-        for block, cache in zip(self._network.blocks, self._caches, strict=True):
-            states = block(states, bias, cache, start)
-        states = normalized(states)
+        if (guide := self._network.guide) and self._runs:
+            states = states + guide.told(self._runs.context)
+            bias[..., : self._count] += guide.towards_bag(self._runs.levels)
+        states = through(self._network.blocks, states, bias, self._caches, start)
         return self._network.point(states, self._keys, allowed, self._runs.weigh(states, left) if self._runs else 0.0)
 
     def advance(self, parents: Tensor, chosen: Tensor) -> None:
@@ -84,22 +87,24 @@ class Pointer:
 class _Runs:
     """The last words of each row of a beam, and what the counts say of them."""
 
-    def __init__(self, weigher: Weigher, counts: Counts, bag: Tensor, words: Tensor, identities: Tensor) -> None:
-        self._weigher, self._counts, self._words = weigher, counts, words
-        self._bag = weigher.read(bag, words, counts.pairs(words), identities)
-        self._before = counts.contexts(words)[:, :1]
-        self._context, self._last = torch.zeros_like(self._before), torch.zeros_like(self._bag.affinities[:, :, :1])
-        self._levels = counts.following(self._before, words)
+    def __init__(self, weigher: Weigher, counts: Counts, words: Tensor) -> None:
+        self._weigher, self._counts, self._words, self._before = weigher, counts, words, counts.contexts(words)[:, :1]
+        self.pairs, self.levels = counts.pairs(words), counts.following(self._before, words)
+        self.context = torch.zeros_like(self._before)
+
+    def read(self, bag: Tensor, identities: Tensor) -> None:
+        self._bag = self._weigher.read(bag, self._words, self.pairs, identities)
+        self._last = self._bag.opening
 
     def weigh(self, steps: Tensor, left: Tensor) -> Tensor:
-        weighed: Tensor = self._weigher(self._bag, steps, left, self._levels, self._context, self._last)
+        weighed: Tensor = self._weigher(self._bag, steps, left, self.levels, self.context, self._last)
         return weighed
 
     def advance(self, rows: Tensor, parents: Tensor, chosen: Tensor) -> None:
-        self._context = self._levels[rows, parents, chosen]
+        self.context = self.levels[rows, parents, chosen]
         self._before = torch.cat([self._words[rows, chosen, None], self._before[rows, parents, :-1]], dim=2)
         self._last = self._bag.affinities[rows, :, chosen].transpose(1, 2)
-        self._levels = self._counts.following(self._before, self._words)
+        self.levels = self._counts.following(self._before, self._words)
 
 
 def expected_overlaps(sentences: Tensor, letters: Tensor, totals: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from zoo.families.reorder.config import Training
 from zoo.families.reorder.counts import TrainingCounts
+from zoo.families.reorder.matching import neighbours
 from zoo.families.reorder.network import Network
 from zoo.families.reorder.sentences import PLAIN, Sentences
 from zoo.families.reorder.words import CASE, CLOSING, OPENING, WORD
@@ -79,13 +80,16 @@ class Restoring(Task):
         features, counts = self._features[words], getattr(self.network, "counts", None)
         counted = features[:, :, WORD].long()
         with counts.without(counted) if isinstance(counts, TrainingCounts) else nullcontext():
-            total = -network(features * self.to_device(kept[rows]), words, is_stretch, counted).sum()
+            order, affinities = network(features * self.to_device(kept[rows]), words, is_stretch, counted)
+        objective = total = -order.sum()
+        if self._own.neighbour_loss:
+            objective = total - self._own.neighbour_loss * neighbours(affinities[:, 0]).sum()
         # Over the full batch size, so that the few sentences of a rare length do not count for more.
-        return Loss(total / self.part_size, total / words.numel(), words.numel())
+        return Loss(objective / self.part_size, total / words.numel(), words.numel())
 
     def validate(self) -> dict[str, float]:
         batches = [self._words(*batch) for batch in self._validation]
-        total = sum(self.network(self._features[words], words).sum() for words in batches)
+        total = sum(self.network(self._features[words], words).order.sum() for words in batches)
         return {"loss": -float(total) / sum(words.numel() for words in batches)}
 
     def _words(self, starts: np.ndarray, count: int) -> Tensor:

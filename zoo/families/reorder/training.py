@@ -9,6 +9,7 @@ import torch
 from zoo.data.source import SPLITS
 from zoo.errors import ZooError
 from zoo.families.contract import Job, Trained
+from zoo.families.reorder.anchoring import anchor, company_vectors, release
 from zoo.families.reorder.baselines import ORDER, NGramReorderer, Shuffler
 from zoo.families.reorder.config import Config, Decoding
 from zoo.families.reorder.counts import TrainingCounts
@@ -71,9 +72,10 @@ def set_up(config: Config, job: Job, processes: Processes) -> SetUp:
     features = vocabulary.features(sentences.words)
     torch.manual_seed(config.seed)
     network, chosen = Network(vocabulary.sizes, config.model), (np.flatnonzero(training), np.flatnonzero(validation))
-    counts = None
+    words, lengths, counts = features[:, WORD][stream], sentences.lengths[training, PLAIN], None
+    if size := config.training.anchoring:
+        anchor(network.features, size * company_vectors(words, lengths, *network.features[WORD].shape))
     if least := config.model.least_counts:
-        words, lengths = features[:, WORD][stream], sentences.lengths[training, PLAIN]
         network.counts = counts = TrainingCounts(words, lengths, vocabulary.sizes[WORD], least, processes.device)
         _within_limit(count_parameters(network) + counts.runs, "Each kept count is one: raise 'model.least_counts'.")
     task = Restoring(network, sentences, features, chosen, config.training, processes, config.seed)
@@ -88,6 +90,8 @@ def train(config: Config, job: Job) -> Trained | None:
         history = fit(task, job.work, config.seed)
     if not processes.writes:
         return None
+    if config.training.anchoring:
+        release(task.network.features)
     save_weights(job.output / WEIGHTS, arrays_of(task.network) | (counts.arrays() if counts else {}), config.storage)
     (job.output / WORDS).write_bytes(json.dumps(vocabulary.words, ensure_ascii=False, separators=(",", ":")).encode())
 
