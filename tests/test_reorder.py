@@ -104,6 +104,7 @@ def test_the_shipped_model_keeps_the_rules(english):
     counted = count_parameters(english.network) + english.network.counts.table.count_nonzero()
     assert counted == zoo.info("reorder-en").parameters < 20_000_000
     assert english.reorder(["king the france of"]) == ["the king of france"]
+    assert zoo.info("reorder-en").metrics["exam/score"] >= 0.61
 
 
 @pytest.mark.parametrize(
