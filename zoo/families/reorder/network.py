@@ -34,7 +34,7 @@ class Network(nn.Module):
 
     def __init__(self, sizes: Sequence[int], shape: Shape) -> None:
         super().__init__()
-        self.shape, self._sizes = shape, sizes
+        self.shape = shape
         self.features = nn.ParameterList(torch.randn(size, shape.embedding_width) * 0.1 for size in sizes)
         self.in_bag, self.placed = (nn.Linear(shape.embedding_width, shape.width, bias=False) for _ in range(2))
         # The first row of `starts` begins a sentence, and the second a stretch cut out of one.
