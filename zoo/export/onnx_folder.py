@@ -13,13 +13,16 @@ from pathlib import Path
 from typing import Any
 
 from zoo.artifacts.artifact import Artifact, describe_file, matches, write_json
-from zoo.artifacts.manifest import RECIPE, File, Manifest, read_manifest
+from zoo.artifacts.manifest import DESCRIPTIVE_FILES, RECIPE, RESULTS, File, Manifest, read_json, read_manifest
+from zoo.artifacts.results import Results
 from zoo.artifacts.weights import WEIGHTS
 from zoo.errors import INSTALL, ZooError, import_extra
-from zoo.files import contents
+from zoo.files import contents, file_digest
 from zoo.settings import SettingsType, parse
 
 GRAPH, SETTINGS, REQUIREMENTS = "model.onnx", "settings.json", "requirements.txt"
+# The card has a folder of its own, since users keep a README.md beside the graph.
+CARD_FOLDER = "card"
 PARTIAL, LOCK = ".partial-export", ".partial-lock"
 # All that `zoo.load_onnx` imports, for any kind of model.
 PACKAGES = (
@@ -62,6 +65,15 @@ class Exported:
     def session(self) -> Session:
         return Session((self.folder / GRAPH).resolve(), self.manifest.files[GRAPH])
 
+    def card_file(self, name: str) -> Path | None:
+        """Exports from before 0.5.0 have no card."""
+        return self.folder / CARD_FOLDER / name if f"{CARD_FOLDER}/{name}" in self.manifest.files else None
+
+    def results(self) -> Results:
+        if path := self.card_file(RESULTS):
+            return parse(Results, read_json(path), f"{path} is damaged")
+        return Results(manifest=file_digest(self.folder / SETTINGS))
+
 
 def requirements() -> list[str]:
     """`PACKAGES`, in the versions that this package itself asks for."""
@@ -75,7 +87,8 @@ def requirements() -> list[str]:
 
 def complete_export(artifact: Artifact, folder: Path) -> None:
     """Add to the graph in `folder` all that it needs to be used."""
-    for name, path in artifact.paths.items():
+    card = {f"{CARD_FOLDER}/{name}": path for name, path in artifact.own_files().items() if name in DESCRIPTIVE_FILES}
+    for name, path in {**artifact.paths, **card}.items():
         if name not in (WEIGHTS, RECIPE) and not name.endswith(("/model.safetensors", "/config.json")):
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(path, folder / name)
@@ -85,8 +98,12 @@ def complete_export(artifact: Artifact, folder: Path) -> None:
     write_json(folder / SETTINGS, artifact.manifest.model_copy(update={"files": files, "external": {}}))
 
 
+def is_export(folder: Path) -> bool:
+    return (folder / SETTINGS).is_file()
+
+
 def open_export(folder: Path) -> Exported:
-    if not (folder / SETTINGS).is_file():
+    if not is_export(folder):
         raise ZooError(f"{folder} has no {SETTINGS}. Give a folder that `zoo export --format onnx` made.")
     manifest = read_manifest(folder / SETTINGS)
     for name in {GRAPH, *manifest.files} - {REQUIREMENTS}:

@@ -8,6 +8,7 @@ from zoo.export.onnx_folder import GRAPH, complete_export, open_export, staged_e
 from zoo.files import require_free, staged
 from zoo.registry import REGISTRY
 from zoo.workflows.load import Reference, open_model, resolve
+from zoo.workflows.runnable import Runnable
 
 
 def export(reference: Reference, file_format: str, out: Path, overwrite: bool) -> Path:
@@ -34,9 +35,4 @@ def export(reference: Reference, file_format: str, out: Path, overwrite: bool) -
 
 
 def load_onnx(folder: Path) -> object:
-    exported = open_export(folder)
-    if not (loader := exported.manifest.model_type.onnx_loader):
-        raise ZooError(f"This release cannot run an exported {exported.manifest.task} model.")
-    model = pkgutil.resolve_name(loader)(exported)
-    model.reference = f"{exported.manifest.name}@{exported.manifest.version}"
-    return model
+    return Runnable(open_export(folder)).load()

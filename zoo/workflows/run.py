@@ -20,7 +20,8 @@ from zoo.files import require_free, staged
 from zoo.progress import report
 from zoo.recipe import Recipe
 from zoo.texts import chunks, printable, text_fault
-from zoo.workflows.load import Reference, open_model, resolve
+from zoo.workflows.load import Reference
+from zoo.workflows.runnable import open_reference
 
 ROWS_AT_ONCE = 1024
 
@@ -165,12 +166,12 @@ def _answer(
     file_format: str | None,
 ) -> RunResults:
     """`given` are texts or a file. A `file_format` that is wanted is checked before any work."""
-    artifact = resolve(reference)
-    family = family_of(artifact.manifest.model_type)
-    check_options(family.run, options, f"Running {artifact.manifest.name}")
+    runnable = open_reference(reference)
+    family = family_of(runnable.manifest.model_type)
+    check_options(family.run, options, f"Running {runnable.manifest.name}")
     if file_format and file_format not in family.formats:
         others = ", ".join([*family.formats, "CSV", "TSV", "xlsx", "JSON"])
-        raise ZooError(f"{artifact.manifest.name} cannot write '{file_format}'. It writes {others} and Parquet.")
+        raise ZooError(f"{runnable.manifest.name} cannot write '{file_format}'. It writes {others} and Parquet.")
 
     def has_content(cells: list[Any]) -> bool:
         # An empty argument is meant: a language model then writes from nothing.
@@ -181,7 +182,7 @@ def _answer(
     filled = (row for row in table.rows if has_content(row[1]))
     if (first_row := next(filled, None)) is None:
         raise ZooError(f"{table.path} has no text to run on.")
-    model = open_model(artifact, device).model
+    model = runnable.load(device)
     # Reading is quick beside a model's work, so a fault in any row is found before that starts.
     for number, cells in itertools.chain([first_row], filled):
         text = table.text(number, cells, index)
