@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import zoo
 from zoo import ZooError
-from zoo.export.onnx_folder import PACKAGES
+from zoo.export.requirements import EARLIER_PACKAGES, PACKAGES
 
 TEXTS = [*SENTENCES.read_text().splitlines()[:9], "", "y0u 1d10t! Thanks. 马来语", "Guru membaca buku. " * 150]
 
@@ -112,7 +112,8 @@ def listing(folder):
 def test_the_requirements_have_versions_and_may_be_added_to(tiny, tmp_path):
     requirements = zoo.export(tiny("recurrent"), "onnx", tmp_path) / "requirements.txt"
     lines = requirements.read_text().splitlines()
-    assert all(line.startswith(name) and ">=" in line for name, line in zip(PACKAGES, lines, strict=True))
+    assert all(">=" in line for line in lines)
+    assert {line.partition(">=")[0] for line in lines} >= set(PACKAGES)
     requirements.write_text("\n".join([*lines, "flask"]))
     assert zoo.load_onnx(tmp_path).labels
     before = listing(tmp_path)
@@ -135,7 +136,7 @@ def test_nothing_is_left_of_the_older_export(tiny, tmp_path, release):
     folder = zoo.export(tiny("classifier"), "onnx", tmp_path / "out")
     if release == "0.4.0":
         edit_json(folder / "settings.json", lambda manifest: manifest["files"].pop("requirements.txt"))
-        (folder / "requirements.txt").write_text("\n".join(name for name in PACKAGES if name != "py3langid") + "\n")
+        (folder / "requirements.txt").write_text("\n".join(sorted(EARLIER_PACKAGES)) + "\n")
     zoo.export(tiny("recurrent"), "onnx", folder, overwrite=True)
     assert listing(folder) == listing(zoo.export(tiny("recurrent"), "onnx", tmp_path / "new"))
 

@@ -106,7 +106,7 @@ def list_models(task: str | None = None, language: str | None = None) -> list[Mo
 @expected_failures()
 def info(ref: str | Path) -> ModelInfo:
     """A model's name, version, task, languages, licence, size and metrics."""
-    from zoo.workflows.load import info
+    from zoo.workflows.runnable import info
 
     return info(ref)
 
@@ -164,9 +164,10 @@ def load(ref: str | Path, device: str | None = None, **options: Any) -> Any:
 @expected_failures()
 def load_onnx(folder: str | Path) -> Any:
     """Load what `zoo export --format onnx` wrote. It has the methods of the model, and does not import torch."""
-    from zoo.workflows.export import load_onnx
+    from zoo.export.onnx_folder import open_export
+    from zoo.workflows.runnable import Runnable
 
-    return load_onnx(Path(folder).expanduser())
+    return Runnable(open_export(Path(folder).expanduser())).load()
 
 
 @expected_failures()
@@ -291,11 +292,25 @@ def pseudo_label(
 
 
 @expected_failures()
-def export(ref: str | Path, format: str, out: str | Path, *, overwrite: bool = False) -> Path:
-    """Write a model in another program's format."""
+def export(
+    ref: str | Path,
+    format: str,
+    out: str | Path,
+    *,
+    overwrite: bool = False,
+    int8: bool = False,
+    data: str | Path | Iterable[Any] | None = None,
+) -> Path:
+    """Write a model in another program's format.
+
+    `int8` stores an ONNX graph's weights in a quarter of the space. Where that rounds them, the card's metrics are
+    measured again and must hold; `data` is then what `verify` takes.
+    """
+    from zoo.data.frames import read_rows
     from zoo.workflows.export import export
 
-    return export(ref, format, Path(out).expanduser(), overwrite)
+    rows = None if data is None else read_rows(data)
+    return export(ref, format, Path(out).expanduser(), overwrite, int8, rows)
 
 
 @expected_failures()

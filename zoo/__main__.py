@@ -1,5 +1,19 @@
-"""`python -m zoo`, which is how torchrun starts the command."""
+"""Where the `zoo` command starts. torchrun starts it as `python -m zoo`."""
 
-from zoo.cli import main
+import sys
 
-main()
+from zoo.errors import ZooError, expected_failures
+
+
+def main() -> None:
+    # A deployment may lack even the library that reads the command line.
+    try:
+        with expected_failures():
+            from zoo import cli
+    except ZooError as error:
+        sys.exit(f"zoo: {error}")
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

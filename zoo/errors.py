@@ -17,21 +17,36 @@ class ZooError(Exception):
 
 @contextmanager
 def expected_failures() -> Iterator[None]:
-    """Turn what the system refuses, such as a full disk or a Python without gensim, into a ZooError."""
+    """Turn what the system refuses, such as a full disk or a library that is not installed, into a ZooError."""
     try:
         yield
     except BrokenPipeError:
         raise
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] != "gensim":
+        if not (message := _missing_library(error.name or "")):
             raise
-        raise ZooError(
-            "Word vectors need gensim, which is not installed: it has no build for Python 3.14 or later. "
-            "Install zoo under Python 3.11 to 3.13 to use them."
-        ) from error
+        raise ZooError(message) from error
     except OSError as error:
         place = f": {error.filename}" if error.filename else ""
         raise ZooError(f"{error.strerror or error}{place}. Put that right and run the command again.") from error
+
+
+def _missing_library(module: str) -> str | None:
+    from zoo.dependencies import provider_of
+
+    library = module.partition(".")[0]
+    if library == "gensim":
+        return (
+            "Word vectors need gensim, which is not installed: it has no build for Python 3.14 or later. "
+            "Install zoo under Python 3.11 to 3.13 to use them."
+        )
+    if not (needed := provider_of(library)):
+        return None
+    everything = f"'.[{needed.extra}]'" if needed.extra else "."
+    return (
+        f"This needs {needed.name}, which is not installed. Add it with: pip install '{needed.requirement}' "
+        f"(or add all that zoo needs, from your clone of the project: pip install {everything})"
+    )
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

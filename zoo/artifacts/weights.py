@@ -16,14 +16,19 @@ SCALE = ".scale"
 Storage = Literal["float32", "float16", "int8"]
 
 
+def quantize(array: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """int8 values, and the scale that they share along `axis`."""
+    scale = np.maximum(np.abs(array).max(axis=axis, keepdims=True), 1e-12).astype(np.float32) / 127
+    return np.rint(array / scale).astype(np.int8), scale
+
+
 def save_weights(path: Path, arrays: Mapping[str, np.ndarray], storage: Storage) -> None:
     stored = {}
     for name, array in arrays.items():
         if array.dtype.kind != "f":
             stored[name] = array
         elif storage == "int8" and array.ndim == 2:
-            scale = np.maximum(np.abs(array).max(axis=1, keepdims=True), 1e-12).astype(np.float32) / 127
-            stored[name], stored[name + SCALE] = np.rint(array / scale).astype(np.int8), scale
+            stored[name], stored[name + SCALE] = quantize(array, axis=1)
         else:
             # Vectors are a small part of a model, and some, such as variances, are too fine for float16.
             fits = storage != "float32" and array.ndim > 1 and np.abs(array).max(initial=0) <= np.finfo(np.float16).max

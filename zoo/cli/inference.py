@@ -211,6 +211,8 @@ def export(
     format: Annotated[str, typer.Option(help=f"One of: {', '.join(EXPORT_FORMATS)}.")],
     out: Annotated[Path, typer.Option(help="The file to write; for onnx, the folder.")],
     overwrite: Overwrite = False,
+    int8: Annotated[bool, typer.Option("--int8", help="onnx: store the weights as int8, if the metrics hold.")] = False,
+    data: Annotated[Path | None, typer.Option(help="With --int8: the folder with the model's local test data.")] = None,
 ) -> None:
     """Write a model in another program's format."""
-    print(zoo.export(ref, format, out, overwrite=overwrite))
+    print(zoo.export(ref, format, out, overwrite=overwrite, int8=int8, data=data))

@@ -3,8 +3,7 @@
 Writing one replaces an older export in the same folder, and leaves the user's own files there alone.
 """
 
-import importlib.metadata
-import re
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,10 +12,20 @@ from pathlib import Path
 from typing import Any
 
 from zoo.artifacts.artifact import Artifact, describe_file, matches, write_json
-from zoo.artifacts.manifest import DESCRIPTIVE_FILES, RECIPE, RESULTS, File, Manifest, read_json, read_manifest
+from zoo.artifacts.manifest import (
+    DESCRIPTIVE_FILES,
+    MANIFEST,
+    RECIPE,
+    RESULTS,
+    File,
+    Manifest,
+    read_json,
+    read_manifest,
+)
 from zoo.artifacts.results import Results
 from zoo.artifacts.weights import WEIGHTS
-from zoo.errors import INSTALL, ZooError, import_extra
+from zoo.errors import ZooError, import_extra
+from zoo.export.requirements import EARLIER_PACKAGES, requirements
 from zoo.files import contents, file_digest
 from zoo.settings import SettingsType, parse
 
@@ -24,11 +33,6 @@ GRAPH, SETTINGS, REQUIREMENTS = "model.onnx", "settings.json", "requirements.txt
 # The card has a folder of its own, since users keep a README.md beside the graph.
 CARD_FOLDER = "card"
 PARTIAL, LOCK = ".partial-export", ".partial-lock"
-# All that `zoo.load_onnx` imports, for any kind of model.
-PACKAGES = (
-    *("confusable-homoglyphs", "numpy", "onnxruntime", "py3langid", "pydantic", "regex"),
-    *("safetensors", "scikit-learn", "scipy", "sentencepiece", "tokenizers"),
-)
 
 
 class Session:
@@ -36,7 +40,13 @@ class Session:
 
     def __init__(self, graph: Path | bytes, expected: File) -> None:
         self._graph, self._expected = graph, expected
-        self._session = import_extra("onnxruntime", "onnx").InferenceSession(graph, providers=["CPUExecutionProvider"])
+        # Unless it is told not to, onnxruntime reports its use to its makers.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        onnxruntime = import_extra("onnxruntime", "onnx")
+        options = onnxruntime.SessionOptions()
+        # Idle threads would otherwise keep every core busy between a server's requests.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self.run = self._session.run
         self.get_inputs, self.get_outputs = self._session.get_inputs, self._session.get_outputs
 
@@ -75,16 +85,6 @@ class Exported:
         return Results(manifest=file_digest(self.folder / SETTINGS))
 
 
-def requirements() -> list[str]:
-    """`PACKAGES`, in the versions that this package itself asks for."""
-    try:
-        declared = importlib.metadata.requires("nlp-zoo") or []
-    except importlib.metadata.PackageNotFoundError as error:
-        raise ZooError(f"Exporting needs the package to be installed. {INSTALL} '.[onnx]'") from error
-    by_name = {re.split(r"[^\w.-]", line)[0]: line.partition(";")[0].strip() for line in declared}
-    return [by_name[name] for name in PACKAGES]
-
-
 def complete_export(artifact: Artifact, folder: Path) -> None:
     """Add to the graph in `folder` all that it needs to be used."""
     card = {f"{CARD_FOLDER}/{name}": path for name, path in artifact.own_files().items() if name in DESCRIPTIVE_FILES}
@@ -92,18 +92,18 @@ def complete_export(artifact: Artifact, folder: Path) -> None:
         if name not in (WEIGHTS, RECIPE) and not name.endswith(("/model.safetensors", "/config.json")):
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(path, folder / name)
-    (folder / REQUIREMENTS).write_bytes("".join(f"{line}\n" for line in requirements()).encode())
-    paths = sorted(filter(Path.is_file, folder.rglob("*")))
+    (folder / REQUIREMENTS).write_bytes("".join(f"{line}\n" for line in requirements(artifact.paths)).encode())
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / SETTINGS)
     files = {path.relative_to(folder).as_posix(): describe_file(path) for path in paths}
     write_json(folder / SETTINGS, artifact.manifest.model_copy(update={"files": files, "external": {}}))
 
 
 def is_export(folder: Path) -> bool:
-    return (folder / SETTINGS).is_file()
+    return (folder / SETTINGS).is_file() and not (folder / MANIFEST).exists()
 
 
 def open_export(folder: Path) -> Exported:
-    if not is_export(folder):
+    if not (folder / SETTINGS).is_file():
         raise ZooError(f"{folder} has no {SETTINGS}. Give a folder that `zoo export --format onnx` made.")
     manifest = read_manifest(folder / SETTINGS)
     for name in {GRAPH, *manifest.files} - {REQUIREMENTS}:
@@ -161,11 +161,11 @@ def _replaceable(out: Path, overwrite: bool) -> set[str]:
     if not overwrite:
         raise ZooError(f"{out} is not empty. Choose another folder, or pass --overwrite to replace the export in it.")
     names, path = {SETTINGS, *files} - {REQUIREMENTS}, out / REQUIREMENTS
-    # Users add to this one. Exports from before 0.5.0 have no digest of it, and list the bare names, but for one.
+    # Users add to this one. Exports from before 0.5.0 have no digest of it, and list the bare names.
     if REQUIREMENTS in files:
         is_ours = matches(path, files[REQUIREMENTS])
     else:
-        is_ours = path.is_file() and set(path.read_text(errors="replace").split()) | {"py3langid"} == set(PACKAGES)
+        is_ours = path.is_file() and set(path.read_text(errors="replace").split()) == EARLIER_PACKAGES
     return names | {REQUIREMENTS} if is_ours else names
 
 

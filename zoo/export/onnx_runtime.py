@@ -1,11 +1,13 @@
-"""Exported models, run by onnxruntime without torch. They are the same classes as those that `zoo.load` gives."""
+"""Exported models, run by onnxruntime without torch. They are the same classes as those that `zoo.load` gives.
+
+A loader imports what only its kind of model needs, since a deployment has only the libraries of its own export.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import log_softmax
 
 from zoo.artifacts.weights import load_weights
 from zoo.batching import END, Limits, padded_groups
@@ -13,15 +15,15 @@ from zoo.data.tokenizers import TokenizerSettings, load_tokenizer
 from zoo.export.onnx_folder import Exported, Session
 from zoo.families.classifier import load_ngrams
 from zoo.families.classifier.config import WindowedMetadata
-from zoo.families.classifier.encoder.config import WindowedEncoder
-from zoo.families.classifier.encoder.tokenizer import EncoderTokenizer
 from zoo.families.classifier.model import Classifier, WindowedClassifier
 from zoo.families.classifier.recurrent.config import RecurrentConfig
 from zoo.families.classifier.recurrent.tokenizer import TOKENIZER_FILE, RecurrentTokenizer
-from zoo.families.encoder.config import EncoderMetadata
-from zoo.families.encoder.model import SentenceEncoder
 from zoo.families.language_model.model import LanguageModel
-from zoo.hub.encoder_tokenizer import read_tokenizer
+from zoo.numerics import log_softmax
+
+if TYPE_CHECKING:
+    from zoo.families.encoder.model import SentenceEncoder
+    from zoo.nn.scoring import Scores
 
 LANGUAGE_MODEL_LIMITS, POSITIONS_AT_ONCE = Limits(8192, 200), 512
 CLASSIFIER_LIMITS = Limits(4096, 64)
@@ -55,15 +57,42 @@ class OnnxLanguageModel(LanguageModel):
     def _log_probabilities(self, encoded: list[list[int]]) -> np.ndarray:
         totals = np.zeros(len(encoded))
         for rows, logits, _, targets, mask in self._windows(encoded):
-            chosen = np.take_along_axis(log_softmax(logits, axis=2), targets[:, :, None], axis=2)[:, :, 0]
-            totals[rows] += (chosen * mask).sum(axis=1, dtype=float)
+            totals[rows] += (_chosen(logits, targets) * mask).sum(axis=1, dtype=float)
         return totals
+
+    def score(self, texts: Sequence[str]) -> "Scores":
+        """What measuring needs to know of each text."""
+        from zoo.nn.scoring import Scores
+
+        encoded = [self.tokenizer.encode(text) for text in texts]
+        totals, hits = np.zeros(len(texts)), np.zeros(len(texts))
+        for rows, logits, _, targets, mask in self._windows(encoded):
+            totals[rows] += (_chosen(logits, targets) * mask).sum(axis=1, dtype=float)
+            hits[rows] += ((logits.argmax(axis=2) == targets) & mask).sum(axis=1)
+        return Scores(totals, np.array([len(ids) + 1 for ids in encoded]), hits)
+
+    def score_stream(self, stream: np.ndarray) -> "Scores":
+        """The same for texts that each begin with END, carrying the state from one to the next."""
+        from zoo.nn.scoring import Scores
+
+        parts = [
+            (_chosen(logits, targets)[0], logits[0].argmax(axis=1) == targets[0])
+            for _, logits, _, targets, _ in self._windows([stream[1:].tolist()])
+        ]
+        starts = np.flatnonzero(stream == END)
+        totals, hits = (np.add.reduceat(np.concatenate(part), starts, dtype=float) for part in zip(*parts, strict=True))
+        return Scores(totals, np.diff(starts, append=len(stream)), hits)
 
     def _state_sums(self, encoded: list[list[int]]) -> np.ndarray:
         sums = np.zeros((len(encoded), self._width))
         for rows, _, states, _, mask in self._windows(encoded):
             sums[rows] += (states * mask[:, :, None]).sum(axis=1)
         return sums
+
+
+def _chosen(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The log probability of each target, [batch, time]."""
+    return np.take_along_axis(log_softmax(logits), targets[:, :, None], axis=2)[:, :, 0]
 
 
 class OnnxScorer:
@@ -92,7 +121,6 @@ class OnnxScorer:
 
 
 def load_ulmfit(exported: Exported) -> Classifier:
-    # Only these need scikit-learn, which is slow to import.
     from zoo.families.classifier.linear import LINEAR_WEIGHTS, LinearModel
     from zoo.families.classifier.ulmfit.config import UlmfitMetadata
     from zoo.families.classifier.ulmfit.model import UlmfitClassifier
@@ -112,6 +140,9 @@ def load_recurrent(exported: Exported) -> Classifier:
 
 
 def load_transformer(exported: Exported) -> Classifier:
+    from zoo.families.classifier.encoder.config import WindowedEncoder
+    from zoo.families.classifier.encoder.tokenizer import EncoderTokenizer
+
     tokenizer = EncoderTokenizer(_files(exported), exported.section("encoder", WindowedEncoder).max_tokens)
     scorer = OnnxScorer(exported.session(), "logits_0", tokenizer.special_tokens)
     learned = exported.section("learned", WindowedMetadata)
@@ -119,6 +150,7 @@ def load_transformer(exported: Exported) -> Classifier:
 
 
 def load_probe(exported: Exported) -> Classifier:
+    from zoo.families.classifier.encoder.tokenizer import EncoderTokenizer
     from zoo.families.classifier.linear import LINEAR_WEIGHTS, LinearModel
     from zoo.families.classifier.probe.config import ProbeMetadata
     from zoo.families.classifier.probe.model import ProbeClassifier
@@ -131,7 +163,11 @@ def load_probe(exported: Exported) -> Classifier:
     )
 
 
-def load_sentence_encoder(exported: Exported) -> SentenceEncoder:
+def load_sentence_encoder(exported: Exported) -> "SentenceEncoder":
+    from zoo.families.encoder.config import EncoderMetadata
+    from zoo.families.encoder.model import SentenceEncoder
+    from zoo.hub.encoder_tokenizer import read_tokenizer
+
     tokenizer = read_tokenizer(_files(exported))
     special_tokens = tokenizer.special_tokens[:1], tokenizer.special_tokens[1:]
     network = OnnxScorer(exported.session(), "vectors", special_tokens)

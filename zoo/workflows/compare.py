@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from zoo.artifacts.artifact import Artifact
 from zoo.errors import ZooError
 from zoo.files import file_digest
 from zoo.metrics.paired import MIN_ITEMS, difference_intervals
 from zoo.metrics.values import MetricValue
 from zoo.progress import report
 from zoo.workflows.evaluate import file_evaluator
-from zoo.workflows.load import Reference, open_model, resolve
+from zoo.workflows.load import Reference
+from zoo.workflows.runnable import Runnable, open_reference
 
 LOWER_IS_BETTER = {"bits_per_byte"}
 # Smaller differences come from rounding alone, as when two models add up their labels in another order.
@@ -79,28 +79,28 @@ def compare(
 ) -> Comparison:
     if len(references) < 2:
         raise ZooError("Give two or more models to compare, each as an argument of its own.")
-    artifacts = dict(zip(_names(references), map(resolve, references), strict=True))
-    (first, task), *others = ((name, artifact.manifest.task) for name, artifact in artifacts.items())
+    runnables = dict(zip(_names(references), map(open_reference, references), strict=True))
+    (first, task), *others = ((name, runnable.manifest.task) for name, runnable in runnables.items())
     for name, other in others:
         if other != task:
             raise ZooError(f"{first} and {name} do different tasks ({task} and {other}), so they cannot be compared.")
-    evaluators = {name: file_evaluator(each, file, column, labels, encoding) for name, each in artifacts.items()}
+    evaluators = {name: file_evaluator(each, file, column, labels, encoding) for name, each in runnables.items()}
 
     measured = {}
-    for name, artifact in artifacts.items():
+    for name, runnable in runnables.items():
         report(f"Measuring {name}")
-        if _has_learned_from(artifact, file):
+        if _has_learned_from(runnable, file):
             report(f"Warning: {name} learned from these very rows, which flatters it. Compare on rows that are new.")
         try:
             # One model is in memory at a time.
-            measured[name] = evaluators[name].measure(open_model(artifact, device).model, "file", compared=True).metrics
+            measured[name] = evaluators[name].measure(runnable.load(device), "file", compared=True).metrics
         except ZooError as error:
             raise ZooError(f"Cannot measure {name}: {error}") from error
 
     metrics = [metric for metric in measured[first] if _is_shared([each.get(metric) for each in measured.values()])]
     if not metrics:
         raise ZooError(
-            f"{' and '.join(artifacts)} have no metric that means the same for each on {file}: they read different "
+            f"{' and '.join(runnables)} have no metric that means the same for each on {file}: they read different "
             "labels, rows or tokens in it. Measure each alone with `zoo evaluate`."
         )
     differences = [
@@ -118,8 +118,8 @@ def _names(references: Sequence[Reference]) -> list[str]:
     return [f"{name} ({at + 1})" if name in names[:at] else name for at, name in enumerate(names)]
 
 
-def _has_learned_from(artifact: Artifact, file: Path) -> bool:
-    sources = artifact.manifest.settings.get("data", {}).values()
+def _has_learned_from(runnable: Runnable, file: Path) -> bool:
+    sources = runnable.manifest.settings.get("data", {}).values()
     return file.is_file() and file_digest(file) in {
         each.get("sha256") for each in sources if each.get("split") != "test"
     }

@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from zoo.artifacts.artifact import Artifact
 from zoo.data.fetch import Fetched, fetch
 from zoo.families import family_of
 from zoo.families.base import EvalRequest, EvalResult
 from zoo.recipe import Evaluation, Recipe
 from zoo.settings import parse
 from zoo.source import Source
-from zoo.workflows.load import Reference, config_of, open_model, resolve
+from zoo.workflows.load import Reference, config_of
+from zoo.workflows.runnable import Runnable, open_reference
 
 Fetch = Callable[[Source], Fetched]
 
@@ -50,12 +50,12 @@ def file_source(file: str | Path, column: str | None, labels: list[str] | None, 
 
 
 def file_evaluator(
-    artifact: Artifact, file: str | Path, column: str | None, labels: list[str] | None, encoding: str | None
+    runnable: Runnable, file: str | Path, column: str | None, labels: list[str] | None, encoding: str | None
 ) -> Evaluator:
     """Its one evaluation is called "file"."""
     source = file_source(file, column, labels, encoding)
-    evaluation = Evaluation(kind=family_of(artifact.manifest.model_type).file_evaluation, data=source)
-    return Evaluator(config_of(artifact), {"file": evaluation})
+    evaluation = Evaluation(kind=family_of(runnable.manifest.model_type).file_evaluation, data=source)
+    return Evaluator(config_of(runnable.source), {"file": evaluation})
 
 
 def evaluate(
@@ -66,5 +66,5 @@ def evaluate(
     encoding: str | None,
     device: str | None,
 ) -> EvalResult:
-    artifact = resolve(reference)
-    return file_evaluator(artifact, file, column, labels, encoding).measure(open_model(artifact, device).model, "file")
+    runnable = open_reference(reference)
+    return file_evaluator(runnable, file, column, labels, encoding).measure(runnable.load(device), "file")

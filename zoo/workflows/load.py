@@ -10,6 +10,7 @@ from zoo.artifacts.catalogue import Entry, ModelInfo
 from zoo.artifacts.manifest import MANIFEST, Manifest
 from zoo.artifacts.results import Results
 from zoo.errors import ZooError
+from zoo.export.onnx_folder import Exported, is_export
 from zoo.families import family_of, schema_of
 from zoo.families.base import Loaded, check_options
 from zoo.files import file_digest
@@ -30,7 +31,7 @@ def locate(reference: Reference) -> Path | Entry | tuple[str, str]:
         name, at, version = reference.partition("@")
         if name in catalogue.newest():
             entry = catalogue.find(name, version if at else None)
-            if (folder / MANIFEST).is_file() and file_digest(folder / MANIFEST) != entry.digest:
+            if is_export(folder) or ((folder / MANIFEST).is_file() and file_digest(folder / MANIFEST) != entry.digest):
                 raise ZooError(
                     f"'{reference}' is both a zoo model and a folder here that holds another. "
                     f"Write ./{reference} for the folder, or {name}@{entry.info.version} for the zoo's."
@@ -55,6 +56,11 @@ def locate(reference: Reference) -> Path | Entry | tuple[str, str]:
 def resolve(reference: Reference) -> Artifact:
     place = locate(reference)
     if isinstance(place, Path):
+        if is_export(place):
+            raise ZooError(
+                f"{place} is an ONNX export, and this needs the model that it was made from. "
+                "To run an export, use `zoo run`, `zoo serve` or zoo.load_onnx."
+            )
         artifact = open_folder(place)
         # Nothing pins a folder's manifest, but its results hold the digest that it had.
         artifact.results()
@@ -70,10 +76,10 @@ def resolve(reference: Reference) -> Artifact:
     return fetch_artifact(place.repository, place.commit, place.digest)
 
 
-def config_of(artifact: Artifact) -> Recipe:
+def config_of(artifact: Artifact | Exported) -> Recipe:
     manifest = artifact.manifest
     schema = schema_of(manifest.model_type)
-    return parse(schema, manifest.settings, f"The settings in {artifact.folder / MANIFEST}")
+    return parse(schema, manifest.settings, f"The settings of the model in {artifact.folder}")
 
 
 def open_model(artifact: Artifact, device: str | None = None, **options: Any) -> Loaded:
@@ -95,13 +101,6 @@ def summarize(manifest: Manifest, results: Results) -> ModelInfo:
         size=manifest.size,
         metrics={f"{metric.evaluation}/{metric.name}": metric.value for metric in results.metrics},
     )
-
-
-def info(reference: Reference) -> ModelInfo:
-    if isinstance(place := locate(reference), Entry):
-        return place.info
-    artifact = resolve(reference)
-    return summarize(artifact.manifest, artifact.results())
 
 
 def download(reference: Reference, to: str | Path | None) -> Path:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zoo.artifacts.artifact import Artifact
-from zoo.artifacts.catalogue import ModelInfo
-from zoo.artifacts.manifest import MANIFEST, Manifest
+from zoo.artifacts.catalogue import Entry, ModelInfo
+from zoo.artifacts.manifest import Manifest
 from zoo.artifacts.results import Results
 from zoo.errors import ZooError
 from zoo.export.onnx_folder import Exported, is_export, open_export
@@ -22,6 +22,10 @@ class Runnable:
     @property
     def manifest(self) -> Manifest:
         return self.source.manifest
+
+    @property
+    def reference(self) -> str:
+        return f"{self.manifest.name}@{self.manifest.version}"
 
     def results(self) -> Results:
         return self.source.results()
@@ -44,13 +48,18 @@ class Runnable:
         if not (loader := self.manifest.model_type.onnx_loader):
             raise ZooError(f"This release cannot run an exported {self.manifest.task} model.")
         model = pkgutil.resolve_name(loader)(self.source)
-        model.reference = f"{self.manifest.name}@{self.manifest.version}"
+        model.reference = self.reference
         return model
 
 
 def open_reference(reference: Reference) -> Runnable:
     """Find and check a catalogue name, a Hub repository, an artifact's folder or an export's folder."""
     place = locate(reference)
-    if isinstance(place, Path) and is_export(place) and not (place / MANIFEST).exists():
+    if isinstance(place, Path) and is_export(place):
         return Runnable(open_export(place))
     return Runnable(resolve(reference))
+
+
+def info(reference: Reference) -> ModelInfo:
+    """The catalogue answers for its own models, so that nothing is downloaded."""
+    return place.info if isinstance(place := locate(reference), Entry) else open_reference(reference).info()

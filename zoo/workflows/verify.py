@@ -14,8 +14,9 @@ from zoo.progress import report
 from zoo.settings import parse
 from zoo.source import Source
 from zoo.workflows.evaluate import Evaluator
-from zoo.workflows.load import Reference, open_model, resolve
+from zoo.workflows.load import Reference
 from zoo.workflows.recipes import DATA_FOLDER
+from zoo.workflows.runnable import open_reference
 
 
 @dataclass(frozen=True)
@@ -49,19 +50,19 @@ class Verification:
 
 
 def verify(reference: Reference, quick: bool, data: Path | Frame | None, device: str | None) -> Verification:
-    artifact = resolve(reference)
-    results = artifact.results()
+    runnable = open_reference(reference)
+    results = runnable.results()
     if not results.metrics:
-        raise ZooError(f"{artifact.reference} records no metrics, so there is nothing to verify.")
+        raise ZooError(f"{runnable.reference} records no metrics, so there is nothing to verify.")
     evaluations = {name: evaluation.model_dump() for name, evaluation in results.evaluations.items()}
-    settings = artifact.manifest.settings | {"evaluations": evaluations}
-    config = parse(schema_of(artifact.manifest.model_type), settings, f"The results of {artifact.reference}")
+    settings = runnable.manifest.settings | {"evaluations": evaluations}
+    config = parse(schema_of(runnable.manifest.model_type), settings, f"The results of {runnable.reference}")
     measured: dict[tuple[str, str], MetricValue] = {}
     with ExitStack() as files:
         evaluator = Evaluator(config, config.evaluations, lambda source: _fetch(source, data, files))
-        model = open_model(artifact, device).model
+        model = runnable.load(device)
         for name in config.evaluations:
-            report(f"Measuring {artifact.reference} on '{name}'")
+            report(f"Measuring {runnable.reference} on '{name}'")
             metrics = evaluator.measure(model, name, quick).metrics
             measured |= {(name, metric): value for metric, value in metrics.items()}
     checks = []
@@ -78,7 +79,7 @@ def verify(reference: Reference, quick: bool, data: Path | Frame | None, device:
                 found.tolerance if found else 0.0,
             )
         )
-    return Verification(artifact.reference, checks)
+    return Verification(runnable.reference, checks)
 
 
 def _fetch(source: Source, data: Path | Frame | None, files: ExitStack) -> Fetched:

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import NamedTuple, Protocol, overload
 
 import numpy as np
-from scipy.special import expit, logit, softmax
 
 from zoo.batching import WINDOWS_AT_ONCE, windows
 from zoo.errors import ZooError, suggestion
 from zoo.families.classifier.config import WindowedMetadata
 from zoo.families.classifier.explanation import Question, Span, find_spans
 from zoo.families.classifier.languages import LanguageGate
+from zoo.numerics import expit, logit, softmax
 from zoo.texts import chunks, even_text, text_chunks
 
 LABELS_IN_REPR = 8
