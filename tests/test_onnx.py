@@ -113,7 +113,7 @@ def test_the_requirements_have_versions_and_may_be_added_to(tiny, tmp_path):
     requirements = zoo.export(tiny("recurrent"), "onnx", tmp_path) / "requirements.txt"
     lines = requirements.read_text().splitlines()
     assert all(">=" in line for line in lines)
-    assert {line.partition(">=")[0] for line in lines} >= set(PACKAGES)
+    assert {re.split("[<>]", line)[0] for line in lines} >= set(PACKAGES)
     requirements.write_text("\n".join([*lines, "flask"]))
     assert zoo.load_onnx(tmp_path).labels
     before = listing(tmp_path)
