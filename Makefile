@@ -11,7 +11,7 @@ ifneq ($(IS_USABLE),yes)
 .PHONY: .venv/pyvenv.cfg
 endif
 
-.PHONY: demo test lint docs benchmarks
+.PHONY: demo serve test lint docs benchmarks
 
 demo: .venv/package
 	@.venv/bin/zoo list
@@ -20,6 +20,9 @@ demo: .venv/package
 	@echo
 	@if .venv/bin/pip show gensim >/dev/null 2>&1; then .venv/bin/zoo run malay2vec sekolah kanak-kanak cantik --top-k 6; \
 	else echo "malay2vec is left out: it needs gensim, which needs Python 3.11 to 3.13."; fi
+
+serve: .venv/server
+	.venv/bin/zoo serve $(ARGS)
 
 test: .venv/development
 	.venv/bin/pytest --numprocesses auto
@@ -46,9 +49,13 @@ benchmarks: .venv/peers
 	$(INSTALL) .
 	@touch $@
 
+.venv/server: pyproject.toml constraints.txt .venv/pyvenv.cfg
+	$(INSTALL) '.[encoders,serve]'
+	@touch $@ .venv/package
+
 .venv/development: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(INSTALL) '.[dev]'
-	@touch $@ .venv/package
+	@touch $@ .venv/package .venv/server
 
 # fastai brings torchvision, which nothing here uses, and which breaks transformers if it was built for another torch.
 .venv/peers: .venv/development

@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 import zoo
-from zoo.cli import hub, inference, train
+from zoo.cli import hub, inference, serve, train
 from zoo.errors import ZooError, expected_failures
 from zoo.texts import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (inference.commands, train.commands, hub.commands):
+for commands in (inference.commands, serve.commands, train.commands, hub.commands):
     app.add_typer(commands)
 
 

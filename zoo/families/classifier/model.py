@@ -117,6 +117,14 @@ class Classifier(ABC):
             evened = list(map(even_text, chunk))
             yield from self._judge(evened, self._probabilities(evened))
 
+    def findings(self, given: str | Iterable[str]) -> Iterator[tuple[Prediction, bool, dict[str, float]]]:
+        """What `verdicts` gives for each text, and the probability of each of the model's categories, in one pass."""
+        for chunk in text_chunks(given):
+            evened = list(map(even_text, chunk))
+            scores, categories = self._probabilities_and_categories(evened)
+            for verdict, own in zip(self._judge(evened, scores), categories.tolist(), strict=True):
+                yield *verdict, dict(zip(self.categories, own, strict=True))
+
     @overload
     def explain(self, texts: str, label: str | None = None) -> Explanation: ...  # type: ignore[overload-overlap]
     @overload

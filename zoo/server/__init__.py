@@ -1,0 +1,1 @@
+"""`zoo serve`: the models over HTTP. Nothing here imports torch, so an export is served without it."""
