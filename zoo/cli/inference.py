@@ -1,5 +1,6 @@
 """Commands for using a model."""
 
+import gc
 import inspect
 import sys
 from collections import defaultdict
@@ -30,6 +31,7 @@ from zoo.texts import printable
 
 commands = typer.Typer()
 EXPORT_FORMATS = sorted({name for row in REGISTRY for name in row.exports})
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 FORMAT_ENDINGS = {".conll": "conll", ".html": "html", ".htm": "html"}
 
 
@@ -130,6 +132,8 @@ def run(
     **options: object,
 ) -> None:
     """Do the model's main job: continue text, find a word's neighbours, classify, reorder, or resolve."""
+    # Imports make a great many objects and no garbage, which Python would otherwise search through again and again.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     from zoo.workflows.run import Output, run
 
     if texts and (input or column):

@@ -11,6 +11,12 @@ from zoo.nn.devices import exact_recurrence
 GPU_LIMITS = Limits(65536, 16384)
 
 
+def random_normal(*shape: int, deviation: float) -> Tensor:
+    """Initial weights. None are drawn while a saved model loads: on the meta device that imports torch's compiler."""
+    weights = torch.empty(shape)
+    return weights if weights.is_meta else weights.normal_() * deviation
+
+
 class BidirectionalRNN(nn.Module):
     """A recurrent layer in each direction.
 

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from zoo.families.reorder.config import PointerNetworkSettings
 from zoo.families.reorder.features import WORD, NGramCounts
 from zoo.families.reorder.ngram_scorer import AttentionBias, NGramScorer
-from zoo.nn.layers import spatial_dropout
+from zoo.nn.layers import random_normal, spatial_dropout
 
 EPSILON = 1e-6
 KVCache = tuple[Tensor, Tensor]
@@ -124,13 +124,15 @@ class PointerNetwork(nn.Module):
     def __init__(self, sizes: Sequence[int], settings: PointerNetworkSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.feature_embeddings = nn.ParameterList(torch.randn(size, settings.embedding_width) * 0.1 for size in sizes)
+        self.feature_embeddings = nn.ParameterList(
+            random_normal(size, settings.embedding_width, deviation=0.1) for size in sizes
+        )
         self.bag_proj, self.step_proj = (
             nn.Linear(settings.embedding_width, settings.width, bias=False) for _ in range(2)
         )
         # The first row of `starts` begins a sentence, and the second a span cropped from one.
         self.starts, self.positions, self.remaining = (
-            nn.Parameter(torch.randn(rows, settings.width) * 0.1)
+            nn.Parameter(random_normal(rows, settings.width, deviation=0.1))
             for rows in (2, settings.max_words, settings.max_words)
         )
         self.blocks = nn.ModuleList(TransformerBlock(settings) for _ in range(settings.layers))
