@@ -17,10 +17,8 @@ function article(model, { card_html: html, curve }) {
   const card = element("article", { class: "panel" });
   // The only markup that the page takes from elsewhere. The server rendered it with raw HTML off.
   card.innerHTML = html;
-  for (const shownAbove of [model.name, model.summary]) {
-    const plain = (text) => text.replace(/[`\s]/g, "");
-    if (plain(card.firstElementChild?.textContent ?? "") === plain(shownAbove)) card.firstElementChild?.remove();
-  }
+  // The page has this title already.
+  if (card.firstElementChild?.textContent === model.name) card.firstElementChild.remove();
   for (const block of card.querySelectorAll("p, li, td")) block.dir = "auto";
   for (const code of card.querySelectorAll("pre")) code.replaceWith(codeBlock(code.textContent));
   for (const table of card.querySelectorAll("table")) table.replaceWith(scrolling("Table", table.cloneNode(true)));

@@ -2,7 +2,7 @@
 
 import { address, record } from "./address.js";
 import { choice, element, labelled, note } from "./dom.js";
-import { languageName, languageNames, megabytes, taskNames, tasksOf } from "./names.js";
+import { languageName, languageNames, licenceName, megabytes, purposeOf, taskNames, tasksOf } from "./names.js";
 
 export function badges(model, ...first) {
   return element(
@@ -10,7 +10,7 @@ export function badges(model, ...first) {
     { class: "badges" },
     first,
     element("span", {}, megabytes(model.size)),
-    element("span", {}, model.license.replace(/^cc-(.*)-([\d.]+)$/, (_, terms, version) => `CC ${terms.toUpperCase()} ${version}`)),
+    element("span", {}, licenceName(model.license)),
     model.source === "export" && element("span", {}, "ONNX export"),
     model.unavailable && element("span", { class: "warning" }, "Needs setting up"),
   );
@@ -22,7 +22,7 @@ function tile(model) {
     { class: "tile panel" },
     element("h3", {}, element("a", { href: address({ model: model.name }) }, model.name)),
     element("p", { class: "languages" }, languageNames(model.languages)),
-    note(model.summary.replaceAll("`", "")),
+    note(purposeOf(model)),
     badges(model),
   );
 }
@@ -87,7 +87,7 @@ export function catalogueView(models, { task = "", language = "", search = "" })
     element(
       "div",
       { class: "filters", role: "search" },
-      labelled("Search", element("input", { id: "search", type: "search", dir: "auto", value: search, placeholder: "Name or purpose", input })),
+      labelled("Search", element("input", { id: "search", type: "search", dir: "auto", value: search, placeholder: "Keywords", input })),
       labelled("Language", languageMenu(models, language, ({ target }) => filter({ language: target.value }))),
       choice("Task", tasks, task, (value) => filter({ task: value })),
     ),

@@ -1,7 +1,7 @@
 // Starts the page, and shows the view that the address names.
 
 import { current, follow } from "./address.js";
-import { listModels } from "./api.js";
+import { listModels, usesKey } from "./api.js";
 import { catalogueView } from "./catalogue.js";
 import { element, errorNotice, waiting } from "./dom.js";
 import { modelView } from "./model.js";
@@ -39,6 +39,8 @@ async function start() {
   main.replaceChildren(waiting("Loading the models…"));
   try {
     const models = await listModels();
+    // A link cannot carry the key.
+    document.getElementById("openapi").hidden = usesKey();
     follow(() => show(models));
   } catch (error) {
     const again = element("button", { type: "button", click: start }, "Try again");

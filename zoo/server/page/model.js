@@ -5,7 +5,7 @@ import { cardView } from "./card.js";
 import { badges } from "./catalogue.js";
 import { element, errorNotice, isGiven } from "./dom.js";
 import { modesOf } from "./modes.js";
-import { languageNames, parameterCount, taskNames } from "./names.js";
+import { languageNames, parameterCount, purposeOf, taskNames } from "./names.js";
 import { playground } from "./playground.js";
 
 const CARD = { name: "card", title: "Model card" };
@@ -21,7 +21,7 @@ function heading(model) {
       element("span", { class: "strong" }, taskNames(model.task).singular),
       ...facts.filter(Boolean).map((fact) => element("span", {}, fact)),
     ),
-    Boolean(model.summary) && element("p", { class: "lead" }, model.summary.replaceAll("`", "")),
+    Boolean(model.summary) && element("p", { class: "lead" }, purposeOf(model)),
   );
 }
 

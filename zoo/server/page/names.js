@@ -48,6 +48,16 @@ export function writing({ languages }) {
   return { lang: only?.baseName ?? "", dir: RIGHT_TO_LEFT.includes(only?.maximize().script) ? "rtl" : "auto" };
 }
 
+/** The first sentence of a card's summary, which says what the model is for. */
+export function purposeOf({ summary }) {
+  const [first] = new Intl.Segmenter("en", { granularity: "sentence" }).segment(summary.replace(/\s+/g, " "));
+  return first?.segment.replaceAll("`", "").trim() ?? "";
+}
+
+export function licenceName(id) {
+  return id.replace(/^cc-(.*)-([\d.]+)$/, (_, terms, version) => `CC ${terms.toUpperCase()} ${version}`);
+}
+
 export function megabytes(bytes) {
   return `${Math.max(bytes / 1e6, 0.1).toFixed(bytes < 1e8 ? 1 : 0)} MB`;
 }

@@ -18,12 +18,14 @@ class Playground {
     this.controls = mode.settings.map(({ name, attributes }) =>
       element("input", { id: name, ...attributes, ...(attributes.type === "text" && this.writing) }),
     );
-    this.status = element("div", { hidden: true });
-    this.answer = element("div", { class: "answer", "aria-live": "polite" }, note(`Choose “${mode.title}” to see the model's answer.`));
-    this.output = element("section", { class: "panel", id: "output" }, element("h2", {}, "Answer"), this.status, this.answer);
+    this.status = element("div", { "aria-live": "polite" });
+    this.answer = element("div", { id: "answer", class: "answer", "aria-live": "polite" });
+    this.heading = element("header", {}, element("h2", {}, "Answer"), this.status);
     this.code = element("section", { class: "panel snippets", hidden: true });
     this.form = this.buildForm(examples);
-    this.view = element("div", { class: "playground" }, this.form, this.output, this.code);
+    const output = element("section", { class: "panel" }, this.heading, this.answer);
+    this.view = element("div", { class: "playground" }, this.form, output, this.code);
+    this.clear();
   }
 
   textField(value) {
@@ -33,11 +35,8 @@ class Playground {
     field.value = value;
     if (live) {
       field.addEventListener("input", () => {
-        // The suggestions on show are for the older text, and choosing one would undo the typing since.
-        this.answer.inert = true;
-        this.request?.abort();
-        clearTimeout(this.timer);
-        this.timer = setTimeout(() => this.form.checkValidity() && this.send(), TYPING_PAUSE_MS);
+        this.supersede();
+        this.timer = setTimeout(() => (this.form.checkValidity() ? this.send() : this.clear()), TYPING_PAUSE_MS);
       });
     }
     return field;
@@ -49,7 +48,7 @@ class Playground {
       event.preventDefault();
       this.send();
       // On a phone the answer is below the form, and may be off the screen.
-      if (event.submitter) this.output.firstChild.scrollIntoView({ block: "nearest" });
+      if (event.submitter) this.heading.scrollIntoView({ block: "nearest" });
     };
     const keydown = (event) => {
       if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
@@ -95,42 +94,49 @@ class Playground {
     return Object.keys(all).length ? { inputs, parameters: all } : { inputs };
   }
 
-  setStatus(content, isBusy) {
-    this.status.replaceChildren(content ?? "");
-    this.status.hidden = !content;
-    this.output.setAttribute("aria-busy", isBusy);
-    this.answer.inert = isBusy;
-  }
-
-  /** Only the newest request may show its answer or its error. */
-  async send() {
+  /** Only the newest request may show its reply. The older answer's buttons would undo what was typed since. */
+  supersede() {
     clearTimeout(this.timer);
     this.request?.abort();
+    this.answer.inert = true;
+  }
+
+  async send() {
+    this.supersede();
     const { signal } = (this.request = new AbortController());
-    this.setStatus(waiting(this.model.loaded ? "Working…" : "Loading the model, which can take some seconds…"), true);
+    this.answer.setAttribute("aria-busy", true);
+    this.status.replaceChildren(waiting(this.model.loaded ? "Working…" : "Loading the model…"));
     try {
       const body = this.body();
       const reply = await run(this.model, body, signal);
       this.model.loaded = true;
-      if (!signal.aborted) this.show(body, reply);
+      if (!signal.aborted) this.showReply(body, reply);
     } catch (error) {
-      if (signal.aborted) return;
-      this.setStatus(errorNotice(error.message), false);
-      this.answer.replaceChildren();
-      this.code.hidden = true;
+      if (!signal.aborted) this.show([errorNotice(error.message)]);
     }
   }
 
-  show(body, reply) {
+  showReply(body, reply) {
     const retry = (text) => {
       this.use(text);
       this.field.focus();
     };
     const languages = languageNames(this.model.languages);
-    this.setStatus(null, false);
-    this.answer.replaceChildren(...this.mode.show(reply, { writing: this.writing, languages, retry }));
-    this.code.replaceChildren(...snippets(this.model, body, this.mode.python(body.inputs, body.parameters, reply)));
-    this.code.hidden = false;
+    const answer = this.mode.show(reply, { writing: this.writing, languages, retry });
+    this.show(answer, snippets(this.model, body, this.mode.python(body.inputs, body.parameters, reply)));
+  }
+
+  clear() {
+    this.show([note(`Choose “${this.mode.title}” to see the model's answer.`)]);
+  }
+
+  show(answer, code = []) {
+    this.status.replaceChildren();
+    this.answer.inert = false;
+    this.answer.replaceChildren(...answer);
+    this.answer.setAttribute("aria-busy", false);
+    this.code.replaceChildren(...code);
+    this.code.hidden = !code.length;
   }
 }
 

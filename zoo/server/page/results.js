@@ -112,11 +112,11 @@ function cosine(a, b) {
 function similarityTable(results) {
   const cell = (similarity) => element("td", { "--share": `${45 * Math.max(similarity, 0)}%` }, similarity.toFixed(2));
   const numbers = results.map((_, index) => element("th", { scope: "col" }, index + 1));
-  const rows = results.map(({ text, embedding }, index) =>
+  const rows = results.map(({ embedding }, index) =>
     element(
       "tr",
       {},
-      element("th", { scope: "row" }, `${index + 1}. `, element("bdi", {}, text)),
+      element("th", { scope: "row" }, index + 1),
       results.map((other) => cell(cosine(embedding, other.embedding))),
     ),
   );
@@ -128,9 +128,11 @@ export function embeddings(all) {
   const results = all.filter(({ embedding }) => embedding);
   if (!results.length) return [note("The model has no vector for this. Try another text.")];
   const vectors = results.map(({ embedding }) => `[${embedding.join(", ")}]`).join("\n\n");
+  const compared = results.slice(0, MAX_COMPARED_TEXTS);
   const which = results.length > MAX_COMPARED_TEXTS ? `the first ${MAX_COMPARED_TEXTS}` : "the";
   return [
-    similarityTable(results.slice(0, MAX_COMPARED_TEXTS)),
+    element("ol", { class: "compared" }, compared.map(({ text }) => element("li", {}, element("bdi", {}, text)))),
+    similarityTable(compared),
     note(`The cosine similarities of ${which} texts' vectors: the nearer to 1, the more alike in meaning.`),
     element(
       "details",
@@ -150,9 +152,11 @@ function mention(entity, ...content) {
 }
 
 /** An entity that is mentioned once is left out, as in `zoo run`, since those would mark most of the text. */
-export function entities({ text, clusters }, { writing }) {
+export function entities({ text, clusters }, { writing, languages }) {
   const linked = clusters.filter((cluster) => cluster.length > 1);
-  if (!linked.length) return [passage(writing, text), note("The model found nothing that is mentioned twice.")];
+  if (!linked.length) {
+    return [passage(writing, text), note(`The model found nothing that is mentioned twice. It reads only ${languages}.`)];
+  }
   const spans = linked.flatMap((cluster, index) => cluster.map((span) => ({ ...span, entity: index + 1 })));
   const items = linked.map(([first, ...others], index) =>
     element("li", writing, mention(index + 1, first.text), " ", others.map((span) => span.text).join(", ")),

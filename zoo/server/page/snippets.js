@@ -66,7 +66,7 @@ async function copy(block, status) {
   } catch {
     // Browsers keep the clipboard from a page that is neither local nor HTTPS.
     getSelection().selectAllChildren(block);
-    status.textContent = "Selected. Copy it with your keyboard or menu.";
+    status.textContent = "Selected, for you to copy.";
   }
 }
 
@@ -88,13 +88,8 @@ export function snippets(model, body, lines) {
   };
   const button = element("button", { type: "button", click: () => copy(shown, status) }, "Copy");
   return [
-    element("h2", {}, "The same in code"),
-    element(
-      "header",
-      {},
-      choice("Kind of code", Object.keys(code).map((name) => [name, name]), first, choose),
-      element("div", { class: "actions" }, status, button),
-    ),
+    element("header", {}, element("h2", {}, "The same in code"), element("div", { class: "actions" }, status, button)),
+    choice("Kind of code", Object.keys(code).map((name) => [name, name]), first, choose),
     shown,
   ];
 }
