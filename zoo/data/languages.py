@@ -1,15 +1,20 @@
 """Language identification, by langid.py's naive Bayes over byte n-grams (Lui and Baldwin 2012)."""
 
+import lzma
+import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
+
+import numpy as np
 
 from zoo.errors import ZooError, suggestion
 
 LANGUAGE_SAMPLE_CHARACTERS = 2000
 LANGUAGE_SAMPLE_ROWS, MAIN_FRACTION, SURE = 300, 0.2, 0.6
 NO_LANGUAGE = "zxx"
+ZIP_HEADER, ZIP_MEMBER = struct.Struct("<4s22xHH"), b"PK\x03\x04"
 # Language identification cannot tell these apart by one sentence.
 CLOSE_LANGUAGES = (
     ("ms", "id", "jv"),
@@ -70,6 +75,29 @@ def require_known_language(language: str) -> None:
 
 @cache
 def _identifier(probabilities: bool) -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+    from py3langid.langid import LanguageIdentifier
 
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=probabilities)
+    model = _model_arrays()
+    # A memoryview is indexed as quickly as the library's own copy would be.
+    moves, rows, features = (model[name].data for name in ("nextmove", "nextmove_row", "out_feat"))
+    languages = model["classes"].tolist()
+    return LanguageIdentifier(model["ptc"], model["pc"], languages, moves, features, probabilities, tk_row=rows)
+
+
+@cache
+def _model_arrays() -> dict[str, np.ndarray]:
+    """py3langid's model, an .npz inside LZMA, read in one pass.
+
+    Its own loader unpacks 68 MB into a temporary file and copies the largest array. That takes half as long again and
+    40 MB more, and fails in a read-only container.
+    """
+    from py3langid.langid import MODEL_DIR, MODEL_FILE
+
+    arrays = {}
+    with lzma.open(MODEL_DIR / MODEL_FILE) as stream:
+        while True:
+            signature, name_length, extra_length = ZIP_HEADER.unpack(stream.read(ZIP_HEADER.size))
+            if signature != ZIP_MEMBER:
+                return arrays
+            name = stream.read(name_length + extra_length)[:name_length].decode()
+            arrays[name.removesuffix(".npy")] = np.lib.format.read_array(stream)

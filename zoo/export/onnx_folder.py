@@ -44,6 +44,11 @@ class Session:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         onnxruntime = import_extra("onnxruntime", "onnx")
         options = onnxruntime.SessionOptions()
+        # It would keep a plan of its memory for every shape of batch that it has seen.
+        options.enable_mem_pattern = False
+        # torch and NumPy follow this variable, and onnxruntime alone would not.
+        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+            options.intra_op_num_threads = int(threads)
         # Idle threads would otherwise keep every core busy between a server's requests.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

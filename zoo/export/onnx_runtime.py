@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from zoo.nn.scoring import Scores
 
 LANGUAGE_MODEL_LIMITS, POSITIONS_AT_ONCE = Limits(8192, 200), 512
-CLASSIFIER_LIMITS = Limits(4096, 64)
+# Larger batches are no quicker on a CPU, and onnxruntime keeps the memory of the largest.
+CLASSIFIER_LIMITS = Limits(1024, 64)
 
 
 class OnnxLanguageModel(LanguageModel):

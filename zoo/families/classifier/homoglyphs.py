@@ -21,9 +21,10 @@ def plain_letters(text: str) -> str:
 @cache
 def _look_alikes() -> dict[int, str]:
     """From Unicode's table of confusable characters, and the names of its small capitals and boxed letters."""
-    from confusable_homoglyphs.confusables import confusables_data
+    from confusable_homoglyphs.utils import load
 
-    table = {}
+    # The library's own copy of these data would stay in memory.
+    confusables_data, table = load("confusables.json"), {}
     for letter in string.ascii_letters:
         for found in (each["c"] for each in confusables_data.get(letter, ())):
             if len(found) == 1 and not found.isascii():

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.families.reorder.features import level_features
+from zoo.nn.layers import random_normal
 
 PAIR_FEATURES = 6
 # With this gain the weights stay as small as the network's others, and still move attention far.
@@ -32,7 +33,7 @@ class AttentionBias(nn.Module):
         # At first, one head attends to a word's likely successors and another to its predecessors.
         pair[0, 0] = pair[1 % heads, 1] = step[0] = INITIAL_WEIGHT
         self.pair, self.step = nn.Parameter(pair.flatten(1)), nn.Parameter(step)
-        self.context = nn.Parameter(torch.randn(2 * orders, width) * 0.05)
+        self.context = nn.Parameter(random_normal(2 * orders, width, deviation=0.05))
 
     def within_bag(self, pairs: Tensor) -> Tensor:
         """What to add to the bag's attention to itself [batch, heads, words, words]."""
