@@ -83,10 +83,13 @@ REGISTRY = (
         run_options=(
             RunOption("max_tokens", int, "the most tokens to generate"),
             RunOption("temperature", float, "0 is greedy"),
-            RunOption("top_k", int, "the number of tokens to sample from"),
+            RunOption("top_k", int, "the number of tokens to sample from, or of words to complete with"),
             RunOption("top_p", float, "the probability mass to sample from"),
             RunOption("repetition_penalty", float, "1 turns it off"),
             RunOption("seed", int, "makes sampling repeatable"),
+            RunOption("complete", bool, "suggest whole words that finish the last one"),
+            RunOption("rank", bool, "take the texts as candidates, and score them fairly to length"),
+            RunOption("context", str, "the text before the candidates of --rank"),
         ),
         with_labels=Finetuning(
             settings={"family": "classifier"},

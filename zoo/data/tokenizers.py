@@ -82,10 +82,12 @@ class SubwordTokenizer:
         return cls(_learn_pieces(lines, size))
 
     def encode(self, text: str) -> list[int]:
-        if not text:
-            return []
+        return self.encode_part(" " + text) if text else []
+
+    def encode_part(self, text: str) -> list[int]:
+        """Encode text from within a paragraph: unlike `encode`, this puts no space before it."""
         # SentencePiece would read its own space mark in the text as a space, so that is spelled in bytes.
-        first, *rest = (" " + text).split(SPACE_MARK)
+        first, *rest = text.split(SPACE_MARK)
         ids: list[int] = self._processor.encode(first)
         for part in rest:
             ids += self._space_mark + self._processor.encode(part)
@@ -188,8 +190,12 @@ class WordTokenizer:
 
     def encode(self, text: str) -> list[int]:
         unknown = self._ids[self.UNKNOWN]
+        return [self._ids.get(word, unknown) for word in self.words(text)]
+
+    def words(self, text: str) -> list[str]:
+        """The text's tokens as they would be spelled in the vocabulary, whether or not they are in it."""
         words = self._split(text, self._kind, self._language)
-        return [self._ids.get(word, unknown) for word in (segment(words, self._ids) if self._language else words)]
+        return list(segment(words, self._ids)) if self._language else words
 
     def decode(self, ids: Sequence[int]) -> str:
         """Ordinary text: capitals restored, sentences capitalised and punctuation attached."""

@@ -136,6 +136,10 @@ class Family(ABC, Generic[Config, Model]):
     def run(self, model: Model, texts: list[str]) -> Iterator[dict[str, Any]]:
         """Do the model's main job: named results for each text. Keyword arguments are `zoo run`'s options."""
 
+    def compares_texts(self, options: Mapping[str, Any]) -> bool:
+        """Whether `run`, with these options, needs all the texts in one call, and gives each a `rank` among them."""
+        return False
+
     @abstractmethod
     def show(self, text: str, result: dict[str, Any]) -> str:
         """One result of `run` for a terminal."""

@@ -89,11 +89,11 @@ class AwdLstmEncoder(nn.Module):
         output = spatial_dropout(states, self.dropout.output, self.training, time_axis=0)
         return Encoded(output, states, next_state)
 
-    def step(self, token: int, state: State) -> tuple[Tensor, State]:
-        """Read one more token of one text, with no dropout. It takes a fraction of the calls that `forward` makes."""
-        states, after = self.embedding[token : token + 1], []
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        """Read one more token of each text, with no dropout. It takes a fraction of the calls that `forward` makes."""
+        states, after = self.embedding.index_select(0, tokens), []
         for layer, before in zip(self.layers, state, strict=True):
-            hidden, cell = torch.lstm_cell(states, before, *layer.parameters())
+            hidden, cell = torch.lstm_cell(states, before, *layer.parameters(recurse=False))
             after.append((states := hidden, cell))
         return states, after
 

@@ -10,6 +10,8 @@ from zoo.nn.devices import exact_recurrence
 LayerState = tuple[Tensor, Tensor]
 # Below this many steps, the fused CPU kernel spends longer rearranging its weights than using them.
 FUSED_MIN_STEPS = 4
+# The same for one text alone, outside training.
+FUSED_MIN_STEPS_ALONE = 48
 
 
 def run_lstm(inputs: Tensor, state: LayerState, weights: list[Tensor]) -> tuple[Tensor, LayerState]:
@@ -18,7 +20,7 @@ def run_lstm(inputs: Tensor, state: LayerState, weights: list[Tensor]) -> tuple[
     `weights` are torch.nn.LSTM's four, in its order. Everything is computed in the type of `inputs`.
     """
     hidden, cell = (part.to(inputs.dtype) for part in state)
-    if inputs.device.type == "cpu" and (inputs.dtype == torch.bfloat16 or len(inputs) < FUSED_MIN_STEPS):
+    if inputs.device.type == "cpu" and (inputs.dtype == torch.bfloat16 or _is_short(inputs)):
         input_weight, hidden_weight, input_bias, hidden_bias = (weight.to(inputs.dtype) for weight in weights)
         gates = (inputs @ input_weight.T).add_(input_bias + hidden_bias)
         outputs, cell = _Recurrence.apply(gates, hidden, cell, hidden_weight)
@@ -43,6 +45,11 @@ def run_lstm(inputs: Tensor, state: LayerState, weights: list[Tensor]) -> tuple[
     return outputs, (hidden[0], cell[0])
 
 
+def _is_short(inputs: Tensor) -> bool:
+    alone = inputs.shape[1] == 1 and torch.is_inference_mode_enabled()
+    return len(inputs) < (FUSED_MIN_STEPS_ALONE if alone else FUSED_MIN_STEPS)
+
+
 class _Recurrence(torch.autograd.Function):
     """The sequential part of an LSTM, which overwrites `gates` [time, batch, 4 * width].
 
@@ -57,7 +64,7 @@ class _Recurrence(torch.autograd.Function):
         hiddens, cells = (gates.new_empty(steps + 1, batch, width) for _ in range(2))
         tanh_cells = gates.new_empty(steps, batch, width)
         hiddens[0], cells[0] = hidden, cell
-        transposed = weight.T if steps < FUSED_MIN_STEPS else weight.T.contiguous()
+        transposed = weight.T if _is_short(gates) else weight.T.contiguous()
         for step in range(steps):
             input_gate, forget_gate, cell_gate, output_gate = (
                 gates[step].addmm_(hiddens[step], transposed).chunk(4, dim=1)

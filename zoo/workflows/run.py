@@ -44,6 +44,7 @@ class RunResults(NamedTuple):
     results: list[str]
     answers: Iterator[Answer]
     remarks: Counter[str]
+    ranked: bool = False
 
     def table(self, keep: Sequence[str] | None) -> tuple[list[str], Iterator[list[Any]]]:
         """The columns and rows to write: all, or those in `keep`."""
@@ -78,8 +79,13 @@ class RunResults(NamedTuple):
         return self.family.formats[file_format]((text, result) for _, text, result in self.answers if result)
 
     def shown(self) -> Iterator[str]:
-        """Each answer for a terminal."""
-        for _, text, result in self.answers:
+        """Each answer for a terminal. Those that are `ranked` come best first."""
+        answers = self.answers
+        if self.ranked:
+            answers = iter(
+                sorted((each for each in answers if each.result), key=lambda each: (each.result or {})["rank"])
+            )
+        for _, text, result in answers:
             line = self.family.show(text, result) if result else ""
             yield line if self.family.shows_colours else printable(line)
 
@@ -194,10 +200,10 @@ def _answer(
             place = f"{given}, row {number}" if isinstance(given, Path) else f"Argument {number}"
             raise ZooError(f"{place}: {error}") from error
 
-    remarks = Counter[str]()
+    remarks, ranked = Counter[str](), family.compares_texts(options)
 
     def answer() -> Iterator[Answer]:
-        for rows in chunks(_table(given, column, encoding, family).rows, ROWS_AT_ONCE):
+        for rows in chunks(_table(given, column, encoding, family).rows, sys.maxsize if ranked else ROWS_AT_ONCE):
             texts = {number: table.text(number, cells, index) for number, cells in rows if has_content(cells)}
             results = family.run(model, list(texts.values()), **options)
             for number, cells in rows:
@@ -206,4 +212,5 @@ def _answer(
                 yield Answer(cells, texts.get(number, ""), result)
 
     answers, ahead = itertools.tee(answer())
-    return RunResults(family, table.columns, list(next(result for _, _, result in ahead if result)), answers, remarks)
+    names = list(next(result for _, _, result in ahead if result))
+    return RunResults(family, table.columns, names, answers, remarks, ranked)

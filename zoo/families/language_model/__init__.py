@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING, Any
 from zoo.artifacts.artifact import Artifact
 from zoo.artifacts.weights import WEIGHTS, load_weights
 from zoo.data.tokenizers import load_tokenizer, tokenizer_class
+from zoo.errors import ZooError
 from zoo.families.base import EvalRequest, EvalResult, Family, Job, Loaded, Trained, with_parent_network
 from zoo.families.language_model.config import LanguageModelConfig
-from zoo.families.language_model.generation import Sampling
 from zoo.families.language_model.model import LanguageModel
+from zoo.families.language_model.words import typed_part
+from zoo.texts import require_count
 
 if TYPE_CHECKING:
     from zoo.training.distributed import DistributedContext
     from zoo.training.task import Task
+
+COMPLETIONS = 5
 
 
 class LanguageModelFamily(Family[LanguageModelConfig, LanguageModel]):
@@ -60,24 +64,62 @@ class LanguageModelFamily(Family[LanguageModelConfig, LanguageModel]):
         model: LanguageModel,
         texts: list[str],
         *,
-        max_tokens: int = 60,
-        temperature: float = Sampling.temperature,
-        top_k: int | None = Sampling.top_k,
-        top_p: float = Sampling.top_p,
-        repetition_penalty: float = Sampling.repetition_penalty,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        repetition_penalty: float | None = None,
         seed: int | None = None,
+        complete: bool = False,
+        rank: bool = False,
+        context: str | None = None,
     ) -> Iterator[dict[str, Any]]:
-        for text in texts:
-            continuation = model.generate(
-                text,
-                max_tokens,
-                temperature=temperature,
-                top_k=top_k,
-                top_p=top_p,
-                repetition_penalty=repetition_penalty,
-                seed=seed,
-            )
-            yield {"continuation": continuation}
+        sampling: dict[str, Any] = {
+            "max_tokens": max_tokens,
+            "temperature": temperature,
+            "top_k": top_k,
+            "top_p": top_p,
+            "repetition_penalty": repetition_penalty,
+            "seed": seed,
+        }
+        sampling = {name: value for name, value in sampling.items() if value is not None}
+        if complete and rank:
+            raise ZooError("Give either 'complete' or 'rank', not both.")
+        if context is not None and not rank:
+            raise ZooError("'context' is the text before the candidates of 'rank'. Add that option, or leave this out.")
+        if not (complete or rank):
+            return ({"continuation": model.generate(text, **sampling)} for text in texts)
+        if unused := [name for name in sampling if rank or name != "top_k"]:
+            raise ZooError(f"'{unused[0]}' has no effect with '{'rank' if rank else 'complete'}'. Leave it out.")
+        if rank:
+            return _ranks(model, texts, context or "")
+        return _completions(model, texts, COMPLETIONS if top_k is None else top_k)
+
+    def compares_texts(self, options: Mapping[str, Any]) -> bool:
+        return bool(options.get("rank"))
 
     def show(self, text: str, result: dict[str, Any]) -> str:
+        if "rank" in result:
+            return f"{result['score']:.2f}\t{text}"
+        if "completions" in result:
+            pairs = zip(result["completions"], result["probabilities"], strict=True)
+            return f"{text}: " + (", ".join(f"{word} {probability:.3f}" for word, probability in pairs) or "(no word)")
         return f"{text}{result['continuation']}"
+
+
+def _completions(model: LanguageModel, texts: list[str], count: int) -> Iterator[dict[str, Any]]:
+    require_count("top_k", count, 1)
+    for text in texts:
+        words = model.complete(text, count)
+        yield {
+            "typed": typed_part(text, words),
+            "completions": [word for word, _ in words],
+            "probabilities": [float(f"{probability:.4g}") for _, probability in words],
+        }
+
+
+def _ranks(model: LanguageModel, texts: list[str], context: str) -> Iterator[dict[str, Any]]:
+    """In the order of the texts. Those that are the same share a rank."""
+    ranked = model.rank(dict.fromkeys(texts).keys(), context)
+    results = {text: {"score": round(score, 4), "rank": place} for place, (text, score) in enumerate(ranked, start=1)}
+    return (dict(results[text]) for text in texts)

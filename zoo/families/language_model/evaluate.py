@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -15,12 +16,21 @@ from zoo.errors import ZooError
 from zoo.families.base import EvalRequest, EvalResult
 from zoo.families.language_model.config import LanguageModelConfig
 from zoo.families.language_model.model import LanguageModel
-from zoo.families.language_model.torch_model import TorchLanguageModel
 from zoo.metrics.values import exponential, fraction, fraction_tolerance, ratio
-from zoo.nn.scoring import Scores, score_stream
+from zoo.nn.scoring import Scores
 from zoo.texts import chunks
 
 QUICK_TEXTS = 100
+
+
+@runtime_checkable
+class NetworkScorer(Protocol):
+    """A language model, whether torch or onnxruntime runs it."""
+
+    tokenizer: Tokenizer
+
+    def score(self, texts: Sequence[str]) -> Scores: ...
+    def score_stream(self, stream: np.ndarray) -> Scores: ...
 
 
 class NGramBaseline:
@@ -42,7 +52,7 @@ def check(config: LanguageModelConfig, request: EvalRequest) -> None:
 
 
 def evaluate(config: LanguageModelConfig, model: LanguageModel | NGramBaseline, request: EvalRequest) -> EvalResult:
-    assert isinstance(model, TorchLanguageModel | NGramBaseline), "only artifacts are evaluated, never exports"
+    assert isinstance(model, NetworkScorer | NGramBaseline)
     limit = QUICK_TEXTS if request.quick else None
     if request.evaluation.kind == "pairs":
         pairs = _pairs(request)[:limit]
@@ -51,12 +61,12 @@ def evaluate(config: LanguageModelConfig, model: LanguageModel | NGramBaseline, 
 
     texts = itertools.islice(_texts(config, request), limit)
     parts, sizes = [], []
-    if config.training.continuous and request.data is None and isinstance(model, TorchLanguageModel):
+    if config.training.continuous and request.data is None and isinstance(model, NetworkScorer):
         stream = []
         for text in texts:
             stream += [END, *model.tokenizer.encode(text)]
             sizes.append(len(text.encode()))
-        parts.append(score_stream(model.network, np.array(stream)))
+        parts.append(model.score_stream(np.array(stream)))
     else:
         for chunk in chunks(texts):
             parts.append(model.score(chunk))

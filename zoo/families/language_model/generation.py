@@ -1,39 +1,42 @@
-"""Continuing a prompt, and finding the likeliest next words. Importing this does not import torch.
+"""Continuing a prompt. Importing this does not import torch.
 
 Sampling has a temperature, top-k (Fan et al. 2018), nucleus sampling (Holtzman et al. 2020), a repetition penalty and
-n-gram blocking (Paulus et al. 2018). Whole words are found by best-first search over subword pieces.
+n-gram blocking (Paulus et al. 2018).
 """
 
-import heapq
 import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import regex
 
 from zoo.batching import END
-from zoo.data.tokenizers import Tokenizer
 from zoo.errors import ZooError
-from zoo.texts import chunks, require_count
+from zoo.families.language_model.reading import Reader
+from zoo.numerics import log_softmax
+from zoo.texts import require_count
 
-# From some ids and the state before them, or None: the logits after them, and the state to go on from.
-Step = Callable[[list[int], Any], tuple[np.ndarray, Any]]
-PROMPT_WINDOW = 512
 PENALTY_MEMORY = 64
+# How a token is spaced and capitalised depends on no more than this many before it.
+SPELLING_MEMORY = 16
 CONTROL_BYTE = re.compile(rb"[\x00-\x1f\x7f]")
-# Scripts written without spaces, in which each piece counts as a word.
-UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
-WORD = regex.compile(r"\w+(?:[-'\u2019]\w+)*")
-WORD_START = regex.compile(rf"(?:{WORD.pattern}[-'\u2019]?)?")
-CONTINUES_WORD = regex.compile(r"[\w\-\ufffd]|['\u2019]\w")
-EXPANSIONS_PER_WORD = 40
+
+
+class Token(NamedTuple):
+    """One step of `LanguageModel.stream`."""
+
+    id: int
+    """Its number in the vocabulary."""
+    text: str
+    """What it adds. A character that takes several tokens comes with the last of them."""
+    log_prob: float
+    """The natural log of its probability under the model, before the temperature and any penalty."""
 
 
 @dataclass(frozen=True)
@@ -66,42 +69,33 @@ class Sampling:
         return int(np.flatnonzero(logits == ordered[rank])[(ordered[:rank] == ordered[rank]).sum()])
 
 
-class Generator:
-    """Reads a prompt and continues it, one token at a time with the LSTM's state kept."""
-
-    def __init__(self, step: Step, tokenizer: Tokenizer) -> None:
-        self._step, self.tokenizer = step, tokenizer
-
-    @cached_property
-    def starts_word(self) -> np.ndarray:
-        return np.array([piece.startswith(b" ") for piece in self.tokenizer.pieces])
+class Generator(Reader):
+    """Continues a prompt, one token at a time with the LSTM's state kept."""
 
     @cached_property
     def _unprintable(self) -> list[int]:
         controls = [index for index, piece in enumerate(self.tokenizer.pieces) if CONTROL_BYTE.search(piece)]
         return controls + self.tokenizer.unprintable
 
-    def context(self, prompt: str) -> list[int]:
-        """A prompt as the network saw text in training: each line is a paragraph, with no space at its end."""
-        ids = []
-        for line in re.split(r"[\r\n]+", prompt):
-            ids.append(END)
-            ids += self.tokenizer.encode(line.rstrip())
-        return ids
-
-    def read(self, ids: list[int], state: Any = None) -> tuple[np.ndarray, Any]:
-        for window in chunks(ids, PROMPT_WINDOW):
-            logits, state = self._step(window, state)
-        return logits, state
-
     def generate(self, prompt: str, max_tokens: int, min_tokens: int, sampling: Sampling, seed: int | None) -> str:
-        random = np.random.default_rng(seed)
-        ids, state = self.context(prompt), None
-        prompt_length, ending = len(ids), self._ending(ids)
-        blocker = _NGramBlocker(sampling.no_repeat_ngram, ids)
+        return "".join(token.text for token in self.stream(prompt, max_tokens, min_tokens, sampling, seed))
+
+    def stream(
+        self, prompt: str, max_tokens: int, min_tokens: int, sampling: Sampling, seed: int | None
+    ) -> Iterator[Token]:
+        random, ids = np.random.default_rng(seed), self.context(prompt)
         new_word = not prompt or prompt[-1].isspace()
-        for count in range(max_tokens):
-            scores, state = self.read(ids[-1:] if count else ids, state)
+        state, first = None, 0
+        if max_tokens and not new_word:
+            # It has a generator of its own, so a prompt that ends between pieces draws what it would without healing.
+            state, finished = self._finish_piece(prompt, ids, sampling, random.spawn(1)[0])
+            if finished:
+                first = 1
+                yield finished
+        blocker, written = _NGramBlocker(sampling.no_repeat_ngram, ids), self._ending(ids)
+        after_space = new_word
+        for count in range(first, max_tokens):
+            scores, state = self.read(ids if state is None else ids[-1:], state)
             logits = scores.astype(np.float64)
             logits[self._unprintable] = -np.inf
             if new_word and not count:
@@ -115,18 +109,31 @@ class Generator:
             if token == END:
                 break
             ids.append(token)
-        continuation = self.tokenizer.decode(ending + ids[prompt_length:])[len(self.tokenizer.decode(ending)) :]
-        return continuation.lstrip(" ") if new_word else continuation
+            text = self.tokenizer.decode([*written, token])[len(self.tokenizer.decode(written)) :]
+            written = [*written[-SPELLING_MEMORY:], token]
+            if after_space:
+                text = text.lstrip(" ")
+                after_space = not text
+            yield Token(token, text, float(log_softmax(scores)[token]))
+
+    def _finish_piece(
+        self, prompt: str, ids: list[int], sampling: Sampling, random: np.random.Generator
+    ) -> tuple[Any, Token | None]:
+        """Draw the piece that the prompt ends in, and end `ids` with it.
+
+        Returns the state before that piece, and the piece if it adds to the prompt.
+        """
+        head, covers = self.heal(prompt, ids)
+        covers = [cover for cover in covers if not CONTROL_BYTE.search(cover.added)]
+        cover = covers[sampling.choose(np.array([cover.log_probability for cover in covers]), random)]
+        ids[head:] = [*cover.path, cover.token]
+        return cover.state, Token(cover.token, cover.added.decode(), cover.log_probability) if cover.added else None
 
     def _ending(self, context: list[int]) -> list[int]:
         """Enough of the last paragraph to decide how the continuation is spaced, since all of it may be huge."""
         paragraph = itertools.takewhile(lambda token: token != END, reversed(context))
-        backwards: list[int] = []
-        for window in chunks(paragraph, PROMPT_WINDOW):
-            backwards += window
-            if self.tokenizer.decode(window[::-1]):
-                break
-        return backwards[::-1]
+        visible = (token for token in paragraph if self.tokenizer.pieces[token])
+        return list(itertools.islice(visible, SPELLING_MEMORY))[::-1]
 
 
 class _NGramBlocker:
@@ -159,63 +166,3 @@ class _NGramBlocker:
             if not matches.any():
                 break
         return set(np.unique(followers[matches]).tolist())
-
-
-class WordSearch:
-    """Finds the likeliest next whole words, by best-first search over subword pieces."""
-
-    def __init__(self, generator: Generator) -> None:
-        self._generator, self._tokenizer = generator, generator.tokenizer
-
-    @cached_property
-    def _texts(self) -> list[str]:
-        return [piece.decode(errors="replace") for piece in self._tokenizer.pieces]
-
-    @cached_property
-    def _continues_word(self) -> np.ndarray:
-        """Pieces that would make the word before them longer."""
-        return np.array([bool(CONTINUES_WORD.match(text)) and not UNSPACED.match(text) for text in self._texts])
-
-    @cached_property
-    def _begins_word(self) -> np.ndarray:
-        unspaced = [bool(UNSPACED.match(text)) for text in self._texts]
-        return np.where(unspaced, True, self._generator.starts_word)
-
-    def next_words(self, prompt: str, count: int) -> list[tuple[str, float]]:
-        """A word's probability is that of its pieces, times that of a word boundary after them."""
-        logits, state = self._generator.read(self._generator.context(prompt))
-        # An entry is a finished word (no state) or a prefix, whose probability bounds that of every word under it.
-        queue: list[tuple[float, int, str, int, Any]] = []
-        tie_breaker = itertools.count()
-
-        def push_pieces(prefix: str, probabilities: np.ndarray, state: Any) -> None:
-            for piece in np.argsort(-probabilities)[: count * 8]:
-                text = (prefix + self._texts[piece]).removeprefix(" ")
-                if probabilities[piece] > 0 and WORD_START.fullmatch(text):
-                    heapq.heappush(queue, (-float(probabilities[piece]), next(tie_breaker), text, int(piece), state))
-
-        push_pieces("", _softmax(logits) * self._begins_word, state)
-        words: dict[str, float] = {}
-        expansions = 0
-        while queue and len(words) < count:
-            negated, _, text, piece, before = heapq.heappop(queue)
-            if before is None or UNSPACED.search(text):
-                words.setdefault(text, -negated)
-            elif expansions < count * EXPANSIONS_PER_WORD:
-                expansions += 1
-                logits, state = self._generator.read([piece], before)
-                probabilities = -negated * _softmax(logits)
-                if WORD.fullmatch(text):
-                    heapq.heappush(
-                        queue,
-                        (-float(probabilities[~self._continues_word].sum()), next(tie_breaker), text, piece, None),
-                    )
-                push_pieces(
-                    text, probabilities * (self._continues_word if text else ~self._generator.starts_word), state
-                )
-        return list(words.items())
-
-
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    odds: np.ndarray = np.exp(logits - logits.max())
-    return odds / odds.sum()  # type: ignore[no-any-return]

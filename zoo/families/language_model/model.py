@@ -1,6 +1,7 @@
 """The public interface of a language model, the same whether torch or onnxruntime runs its network.
 
-The network is an AWD-LSTM (Merity et al. 2018). `torch_model.py` runs it in torch, and `generation.py` decodes.
+The network is an AWD-LSTM (Merity et al. 2018). `torch_model.py` runs it in torch, and the methods are
+written once for both: in `generation.py`, `words.py` and `ranking.py`.
 """
 
 from abc import ABC, abstractmethod
@@ -10,16 +11,19 @@ from typing import Any, overload
 import numpy as np
 
 from zoo.data.tokenizers import Tokenizer
-from zoo.families.language_model.generation import Generator, Sampling, WordSearch
-from zoo.texts import require_count, text_chunks
-
-Words = list[tuple[str, float]]
+from zoo.errors import ZooError
+from zoo.families.language_model.generation import Generator, Sampling, Token
+from zoo.families.language_model.ranking import Ranker
+from zoo.families.language_model.reading import State
+from zoo.families.language_model.words import Words, WordSearch
+from zoo.texts import require_count, text_chunks, text_fault
 
 
 class LanguageModel(ABC):
-    """Generates, scores and embeds text.
+    """Generates, completes, scores, ranks and embeds text.
 
-    Each method takes one string and returns one result, or takes many and returns theirs in order.
+    Each method but `stream` and `rank` takes one string and returns one result, or takes many and returns theirs in
+    order.
     """
 
     reference: str | None = None
@@ -27,14 +31,19 @@ class LanguageModel(ABC):
     def __init__(self, tokenizer: Tokenizer, width: int) -> None:
         self.tokenizer, self._width = tokenizer, width
         self._generator = Generator(self._step, tokenizer)
-        self._words = WordSearch(self._generator)
+        self._words = WordSearch(self._generator, self._run)
+        self._ranker = Ranker(self._generator, self._run)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.reference!r}, vocabulary={self.tokenizer.size}, width={self._width})"
 
     @abstractmethod
     def _step(self, ids: list[int], state: Any) -> tuple[np.ndarray, Any]:
-        """See `generation.Step`."""
+        """See `reading.Step`."""
+
+    @abstractmethod
+    def _run(self, ids: np.ndarray, state: State | None) -> tuple[np.ndarray, np.ndarray, State]:
+        """See `reading.Run`."""
 
     @abstractmethod
     def _log_probabilities(self, encoded: list[list[int]]) -> np.ndarray: ...
@@ -88,10 +97,10 @@ class LanguageModel(ABC):
 
         `temperature=0` is greedy. `repetition_penalty` divides the odds of recent tokens, and no n-gram of
         `no_repeat_ngram` tokens comes twice; 1 and 0 turn these off. Each prompt starts from `seed` anew.
+        A prompt may end inside a word.
         """
         sampling = Sampling(temperature, top_k, top_p, repetition_penalty, no_repeat_ngram)
-        for name, value in (("max_tokens", max_tokens), ("min_tokens", min_tokens), ("seed", seed or 0)):
-            require_count(name, value, 0)
+        _check_counts(max_tokens, min_tokens, seed)
         continuations = [
             self._generator.generate(prompt, max_tokens, min_tokens, sampling, seed)
             for chunk in text_chunks(prompts)
@@ -99,15 +108,61 @@ class LanguageModel(ABC):
         ]
         return continuations[0] if isinstance(prompts, str) else continuations
 
+    def stream(
+        self,
+        prompt: str = "",
+        max_tokens: int = 60,
+        *,
+        min_tokens: int = 1,
+        temperature: float = Sampling.temperature,
+        top_k: int | None = Sampling.top_k,
+        top_p: float = Sampling.top_p,
+        repetition_penalty: float = Sampling.repetition_penalty,
+        no_repeat_ngram: int = Sampling.no_repeat_ngram,
+        seed: int | None = None,
+    ) -> Iterator[Token]:
+        """What `generate` writes for one prompt, a token at a time. Each has an `id`, a `text` and a `log_prob`."""
+        sampling = Sampling(temperature, top_k, top_p, repetition_penalty, no_repeat_ngram)
+        _check_counts(max_tokens, min_tokens, seed)
+        _require_text("prompt", prompt)
+        return self._generator.stream(prompt, max_tokens, min_tokens, sampling, seed)
+
     @overload
     def next_words(self, prompts: str, k: int = 5) -> Words: ...  # type: ignore[overload-overlap]
     @overload
     def next_words(self, prompts: Iterable[str], k: int = 5) -> list[Words]: ...
     def next_words(self, prompts: str | Iterable[str], k: int = 5) -> Words | list[Words]:
-        """The `k` likeliest whole words to follow the prompt, each with its probability."""
+        """The `k` likeliest whole words to follow the prompt, each with its probability.
+
+        If the prompt plainly stops inside a word, they are the words that finish it. In a script without spaces, they
+        are the pieces of text to append.
+        """
         require_count("k", k, 1)
         words = [self._words.next_words(prompt, k) for chunk in text_chunks(prompts) for prompt in chunk]
         return words[0] if isinstance(prompts, str) else words
+
+    @overload
+    def complete(self, prompts: str, k: int = 5) -> Words: ...  # type: ignore[overload-overlap]
+    @overload
+    def complete(self, prompts: Iterable[str], k: int = 5) -> list[Words]: ...
+    def complete(self, prompts: str | Iterable[str], k: int = 5) -> Words | list[Words]:
+        """Up to `k` whole words that begin with the prompt's last letters, each with its probability given those.
+
+        After a space or punctuation, they are the next words. To keep up with typing, it reads only the prompt's end.
+        """
+        require_count("k", k, 1)
+        words = [self._words.complete(prompt, k) for chunk in text_chunks(prompts) for prompt in chunk]
+        return words[0] if isinstance(prompts, str) else words
+
+    def rank(self, candidates: Iterable[str], context: str = "") -> list[tuple[str, float]]:
+        """The candidates with their scores, best first. Unlike `log_prob`, it does not favour the short ones.
+
+        `context` is the text before them, and a space is put between where one belongs. A score does not depend on the
+        other candidates, and compares only with those for the same context.
+        """
+        _require_text("context", context)
+        texts = [text for chunk in text_chunks(candidates) for text in chunk]
+        return sorted(zip(texts, self._ranker.scores(texts, context), strict=True), key=lambda pair: -pair[1])
 
     @overload
     def log_prob(self, texts: str) -> float: ...  # type: ignore[overload-overlap]
@@ -134,6 +189,18 @@ class LanguageModel(ABC):
 
     def _encoded(self, texts: str | Iterable[str]) -> Iterator[list[list[int]]]:
         return (list(map(self.tokenizer.encode, chunk)) for chunk in text_chunks(texts))
+
+
+def _check_counts(max_tokens: int, min_tokens: int, seed: int | None) -> None:
+    for name, value in (("max_tokens", max_tokens), ("min_tokens", min_tokens), ("seed", seed or 0)):
+        require_count(name, value, 0)
+
+
+def _require_text(name: str, text: object) -> None:
+    if not isinstance(text, str):
+        raise ZooError(f"'{name}' must be one string, not {type(text).__name__}.")
+    if fault := text_fault(text):
+        raise ZooError(f"The {name} {fault}")
 
 
 def _lengths(encoded: list[list[int]]) -> np.ndarray:

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from zoo.data.tokenizers import Tokenizer
 from zoo.families.language_model.model import LanguageModel
-from zoo.nn.awd_lstm import AwdLstm, State
-from zoo.nn.scoring import Scores, score, windows
+from zoo.families.language_model.reading import State
+from zoo.nn.awd_lstm import AwdLstm
+from zoo.nn.scoring import Scores, score, score_stream, windows
 
 
 class TorchLanguageModel(LanguageModel):
@@ -34,15 +36,34 @@ class TorchLanguageModel(LanguageModel):
         """For each text: its log probability, its number of tokens, and how many of those ranked first."""
         return score(self.network, [self.tokenizer.encode(text) for text in texts])
 
+    def score_stream(self, stream: np.ndarray) -> Scores:
+        """The same for texts that each begin with END, carrying the state from one to the next."""
+        return score_stream(self.network, stream)
+
     @torch.inference_mode()
     def _step(self, ids: list[int], state: State | None) -> tuple[np.ndarray, State]:
-        network = self.network
-        if len(ids) == 1 and state:
-            last, state = network.encoder.step(ids[0], state)
+        states, state = self._encode(np.array([ids]), state)
+        return self.network.logits(states[0, -1:])[0].cpu().numpy(), state
+
+    @torch.inference_mode()
+    def _run(self, ids: np.ndarray, state: State | None) -> tuple[np.ndarray, np.ndarray, State]:
+        states, state = self._encode(ids, state)
+        return self.network.logits(states.contiguous()).cpu().numpy(), states.cpu().numpy(), state
+
+    def _encode(self, ids: np.ndarray, state: State | None) -> tuple[Tensor, State]:
+        """The last layer's states [batch, time, width] for `ids` [batch, time]."""
+        encoder = self.network.encoder
+        device = encoder.embedding.device
+        parts = [torch.from_numpy(part[0]).to(device) for part in state or []]
+        before = list(zip(parts[::2], parts[1::2], strict=True))
+        tokens = torch.from_numpy(ids).to(device)
+        if before and ids.shape[1] == 1:
+            states, after = encoder.step(tokens[:, 0], before)
+            states = states[:, None]
         else:
-            states, _, state = network.encoder(torch.tensor(ids, device=network.output_bias.device)[:, None], state)
-            last = states[-1]
-        return network.logits(last)[0].cpu().numpy(), state
+            states, _, after = encoder(tokens.T, before)
+            states = states.transpose(0, 1)
+        return states, [part.cpu().numpy()[None] for layer in after for part in layer]
 
     def _log_probabilities(self, encoded: list[list[int]]) -> np.ndarray:
         return score(self.network, encoded).log_probabilities

@@ -1,0 +1,176 @@
+"""How a network reads a prompt, with token healing where the prompt ends. Importing this does not import torch.
+
+A prompt that stops inside a piece, as "Terima ka" stops inside " kasih", is split as no training text ever was. Token
+healing backs up, and asks the network for each piece that could cover the prompt's last characters.
+"""
+
+import bisect
+import itertools
+import math
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import regex
+
+from zoo.batching import END
+from zoo.data.tokenizers import Tokenizer, WordTokenizer
+from zoo.numerics import log_softmax
+from zoo.texts import chunks
+
+# Each layer's hidden state and then its cell, as [1, batch, width].
+State = list[np.ndarray]
+# From some ids of one text and the state before them, or None: the logits after them, and the state to go on from.
+Step = Callable[[list[int], Any], tuple[np.ndarray, Any]]
+# The same for ids [batch, time]: the logits after each, the last layer's states, and the state to go on from.
+Run = Callable[[np.ndarray, State | None], tuple[np.ndarray, np.ndarray, State]]
+
+PROMPT_WINDOW = 512
+LINE_BREAKS = re.compile(r"[\r\n]+")
+# Scripts written without spaces, in which each piece counts as a word.
+UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
+LETTER = rf"[\w--{UNSPACED.pattern}]"
+# It is matched backwards from the end of a text.
+LAST_WORD = regex.compile(rf"(?rV1)(?:{LETTER}+(?:[-'\u2019]{LETTER}+)*[-'\u2019]?)?")
+CONTINUES_WORD = regex.compile(rf"(?V1){LETTER}|[-'\u2019\ufffd]")
+# SentencePiece's longest piece has 16 characters, so text further back than this is split the same whatever follows.
+TAIL_CHARACTERS = 32
+LONGEST_WORD = 100
+# A way to split the prompt's end is dropped when it is this much less likely than another, in nats.
+NEGLIGIBLE = math.log(1000)
+
+
+class Cover(NamedTuple):
+    """A piece that holds the end of a prompt: `typed` is its part of the prompt, and `added` is the rest of it.
+
+    Its probability is given the prompt. `path` are the ids from the healed prompt's head up to the piece, and `state`
+    is the network's after them.
+    """
+
+    log_probability: float
+    token: int
+    typed: bytes
+    added: bytes
+    path: tuple[int, ...]
+    state: Any
+
+
+class Healed(NamedTuple):
+    """The ways to go on from the first `head` ids of a prompt. The first of `covers` is the tokenizer's own."""
+
+    head: int
+    covers: list[Cover]
+
+
+class Reader:
+    """A network with its tokenizer, and what each piece means for the words of a text."""
+
+    def __init__(self, step: Step, tokenizer: Tokenizer) -> None:
+        self._step, self.tokenizer = step, tokenizer
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Each piece as text. A lone byte of a character is U+FFFD."""
+        return [piece.decode(errors="replace") for piece in self.tokenizer.pieces]
+
+    @cached_property
+    def starts_word(self) -> np.ndarray:
+        return np.array([piece.startswith(b" ") for piece in self.tokenizer.pieces])
+
+    @cached_property
+    def continues_word(self) -> np.ndarray:
+        """Pieces that would make the word before them longer."""
+        return np.array([bool(CONTINUES_WORD.match(text)) for text in self.texts])
+
+    @cached_property
+    def _alphabetical(self) -> list[int]:
+        return sorted(range(self.tokenizer.size), key=self.tokenizer.pieces.__getitem__)
+
+    def context(self, prompt: str) -> list[int]:
+        """A prompt as the network saw text in training: each line is a paragraph, with no space at its end."""
+        ids = []
+        for line in LINE_BREAKS.split(prompt):
+            ids.append(END)
+            ids += self.tokenizer.encode(line.rstrip())
+        return ids
+
+    def read(self, ids: list[int], state: Any = None) -> tuple[np.ndarray, Any]:
+        for window in chunks(ids, PROMPT_WINDOW):
+            logits, state = self._step(window, state)
+        return logits, state
+
+    def tail(self, ids: list[int]) -> tuple[int, str]:
+        """Where the last ids begin that more text could split differently, and their text."""
+        start, tail = len(ids), b""
+        while ids[start - 1] != END and not tail.startswith(b" "):
+            if len(tail.decode(errors="ignore")) >= TAIL_CHARACTERS and not _is_inside_character(tail):
+                break
+            start -= 1
+            tail = self.tokenizer.pieces[ids[start]] + tail
+        return start, tail.decode()
+
+    def heal(self, prompt: str, ids: list[int]) -> Healed:
+        """`ids` are the `context` of a prompt whose last line is not blank. It reads all of them that it keeps."""
+        start, splits = self._splits(prompt, ids)
+        own = tuple(ids[start:-1])
+        shared = len(list(itertools.takewhile(lambda tokens: len(set(tokens)) == 1, zip(own, *splits, strict=False))))
+        logits, state = self.read(ids[: start + shared])
+        # For each path from there: its log probability, those of the next token, and the state.
+        reached = {own[:shared]: (0.0, log_softmax(logits), state)}
+
+        def reach(path: tuple[int, ...], floor: float) -> bool:
+            for length in range(shared, len(path)):
+                if path[: length + 1] not in reached:
+                    total, following, state = reached[path[:length]]
+                    if (total := total + float(following[path[length]])) < floor:
+                        return False
+                    logits, state = self.read([path[length]], state)
+                    reached[path[: length + 1]] = total, log_softmax(logits), state
+            return True
+
+        def cover(path: tuple[int, ...], typed: bytes, token: int) -> Cover:
+            total, following, state = reached[path]
+            added = self.tokenizer.pieces[token][len(typed) :]
+            return Cover(total + float(following[token]), token, typed, added, path[shared:], state)
+
+        reach(own, -math.inf)
+        covers = [cover(own, self.tokenizer.pieces[ids[-1]], ids[-1])]
+        if ids[-1] in self.tokenizer.unprintable:
+            # The unknown word stands for at least as many words as the model knows, and only one of them was typed.
+            covers[0] = covers[0]._replace(log_probability=covers[0].log_probability - math.log(self.tokenizer.size))
+        for path, typed in splits.items():
+            if reach(path, max(each.log_probability for each in covers) - NEGLIGIBLE):
+                covers += [cover(path, typed, token) for token in self._longer_pieces(typed)]
+        total = float(np.logaddexp.reduce([each.log_probability for each in covers]))
+        return Healed(start + shared, [each._replace(log_probability=each.log_probability - total) for each in covers])
+
+    def _splits(self, prompt: str, ids: list[int]) -> tuple[int, dict[tuple[int, ...], bytes]]:
+        """An index of `ids`, and each path from there that leaves the start of a longer piece, with that start."""
+        tokenizer, ending = self.tokenizer, prompt.rstrip()[-LONGEST_WORD:]
+        if isinstance(tokenizer, WordTokenizer):
+            # Its last word may be unknown or lower-cased, and a hyphen at its end is a token of its own.
+            typed = last_word(ending)
+            words = tokenizer.words(typed) if typed else tokenizer.words(ending)[-1:]
+            words = [word for word in words if word != tokenizer.CAPITALS]
+            return len(ids) - max(1, len(words)), {(): f" {''.join(words)}".encode()} if words else {}
+        start, tail = self.tail(ids)
+        cuts = (cut for cut in range(len(tail)) if self._longer_pieces(tail[cut:].encode()))
+        return start, {tuple(tokenizer.encode_part(tail[:cut])): tail[cut:].encode() for cut in cuts}
+
+    def _longer_pieces(self, start: bytes) -> list[int]:
+        order, key = self._alphabetical, self.tokenizer.pieces.__getitem__
+        # No text in UTF-8 has the byte FF.
+        return order[bisect.bisect_right(order, start, key=key) : bisect.bisect_left(order, start + b"\xff", key=key)]
+
+
+def last_word(text: str) -> str:
+    """The word that the text ends in, finished or not. There is none after a space, or in a script without spaces."""
+    found = LAST_WORD.match(text[-LONGEST_WORD:])
+    assert found is not None
+    return str(found[0])
+
+
+def _is_inside_character(text: bytes) -> bool:
+    return 0x80 <= text[0] < 0xC0
