@@ -233,6 +233,7 @@ REGISTRY = (
         run_options=(
             RunOption("rule", str, "the rule of coref-rules, such as last-token"),
             RunOption("scheme", str, "what counts as a mention, such as gum"),
+            RunOption("rewrite", bool, "add the text with its pronouns replaced by names"),
         ),
     ),
 )

@@ -20,6 +20,7 @@ FIRST_ARCHITECTURES = (None, "ulmfit", "recurrent", "encoder", "hub")
 
 # Settings that earlier releases did not record. A run that began without them must still resume.
 LATER_SETTINGS = {"marks_in_words", "legacy_splitting", "min_rows", "addresses", "codes", "emoji", "unknown_names"}
+LATER_SETTINGS |= {"clustering", "name_swaps"}
 
 # Weight keys that were renamed: a pattern and its replacement, applied in this order to the keys of every model.
 # So a pattern must match no key that any network has today.
@@ -92,6 +93,8 @@ def migrate_settings(settings: Values) -> Values:
         switches = dict.fromkeys(("gated", "first_values", "guided", "matching"), False)
         settings = _with_defaults(settings, "model", least_counts=[], **switches)
         settings = _with_defaults(settings, "training", anchoring=0.0, neighbour_loss=0.0)
+    if settings.get("family") == "coref" and settings.get("method") == "neural":
+        settings = _with_defaults(settings, "model", clustering="links")
     if settings.get("family") == "word_vectors":
         settings = _with_defaults(settings, "vocabulary", legacy_splitting=True)
     if settings.get("family") == "classifier" and settings.get("architecture") in (None, "ulmfit", "recurrent"):

@@ -124,7 +124,7 @@ def run(
     column: TextColumn = None,
     output: Annotated[Path | None, typer.Option(help="Write the input's rows with the results added.")] = None,
     keep: Annotated[list[str] | None, typer.Option(help="Write only this column; repeat it for more.")] = None,
-    format: Annotated[str | None, typer.Option(help="Coreference: conll or html.")] = None,
+    format: Annotated[str | None, typer.Option(help="Coreference: conll, html or rewritten.")] = None,
     json: Json = False,
     encoding: Encoding = None,
     overwrite: Overwrite = False,

@@ -96,6 +96,8 @@ class Family(ABC, Generic[Config, Model]):
     shows_colours = False  # Whether `show` adds escape codes of its own, and so makes the text printable itself.
     # What `zoo run --format` can write from texts and their results.
     formats: Mapping[str, Callable[[Iterable[tuple[str, dict[str, Any]]]], Iterator[str]]] = {}
+    # The options of `run` that a format needs.
+    format_options: Mapping[str, Mapping[str, object]] = {}
 
     def parents(self, config: Config) -> list[str]:
         """References to the models that the recipe builds on."""

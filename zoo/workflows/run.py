@@ -139,8 +139,11 @@ def _write(results: RunResults, output: Output) -> None:
         with staged(output.file, overwrite=output.overwrite) as partial:
             partial.write_bytes("".join(results.formatted(output.format)).encode())
     elif output.format:
-        lines = results.formatted(output.format)
-        sys.stdout.writelines(map(printable, lines) if sys.stdout.isatty() else lines)
+        part = "\n"
+        for part in results.formatted(output.format):
+            sys.stdout.write(printable(part.replace("\r\n", "\n")) if sys.stdout.isatty() else part)
+        if not part.endswith("\n"):
+            print()
     elif output.file:
         writing.write_table(output.file, *results.table(output.keep), output.overwrite)
     elif output.json:
@@ -178,6 +181,7 @@ def _answer(
     if file_format and file_format not in family.formats:
         others = ", ".join([*family.formats, "CSV", "TSV", "xlsx", "JSON"])
         raise ZooError(f"{runnable.manifest.name} cannot write '{file_format}'. It writes {others} and Parquet.")
+    options = {**options, **family.format_options.get(file_format or "", {})}
 
     def has_content(cells: list[Any]) -> bool:
         # An empty argument is meant: a language model then writes from nothing.

@@ -2,6 +2,7 @@
 
 A text goes through `text` (tokens and tags), `features` (mention attributes and candidate antecedents) and `network`
 (the rankers). `model` has the interface with the rule and feature resolvers, and `neural` has the neural resolver.
+`entities` adds the rules of `spans`, `speakers`, `names` and `traits` to it, with the constrained `decoding`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -14,12 +15,15 @@ from zoo.errors import ZooError
 from zoo.families.base import EvalRequest, EvalResult, Family, Job, Loaded, Trained
 from zoo.families.coref import display
 from zoo.families.coref.config import CorefConfig, ResolverMetadata
+from zoo.families.coref.entities import neural_resolver
+from zoo.families.coref.featurizer import WORDS, ContextualEmbedder, Featurizer
+from zoo.families.coref.language import NOT_ENGLISH
 from zoo.families.coref.model import FeatureResolver, Resolver, RuleResolver
 from zoo.families.coref.network import FeatureRanker, NeuralRanker
-from zoo.families.coref.neural import WORDS, ContextualEmbedder, Featurizer, NeuralResolver
 from zoo.families.coref.text import TAGGER, Tagger
 from zoo.nn.devices import choose_device
 from zoo.nn.saving import restore
+from zoo.progress import silence
 from zoo.settings import parse
 
 if TYPE_CHECKING:
@@ -31,7 +35,8 @@ class CorefFamily(Family[CorefConfig, Resolver]):
     file_evaluation = "both"
     reads_whole_files = True
     shows_colours = True
-    formats = {"conll": display.as_conll, "html": display.as_page}
+    formats = {"conll": display.as_conll, "html": display.as_page, "rewritten": display.as_rewritten}
+    format_options = {"rewritten": {"rewrite": True}}
 
     def inherit(self, config: CorefConfig, parents: Mapping[str, Loaded]) -> CorefConfig:
         for artifact, model in parents.values():
@@ -84,7 +89,7 @@ class CorefFamily(Family[CorefConfig, Resolver]):
         network = restore(
             lambda: NeuralRanker(len(featurizer.words), width, len(schemes), config.model), weights, torch_device
         )
-        return NeuralResolver(tagger, network, featurizer, schemes).using(rule, scheme)
+        return neural_resolver(config, tagger, network, featurizer, schemes).using(rule, scheme)
 
     def evaluate(self, config: CorefConfig, model: Resolver, request: EvalRequest) -> EvalResult:
         from zoo.families.coref.evaluate import evaluate
@@ -95,10 +100,24 @@ class CorefFamily(Family[CorefConfig, Resolver]):
         model.check_length(text)
 
     def run(
-        self, model: Resolver, texts: list[str], *, rule: str | None = None, scheme: str | None = None
+        self,
+        model: Resolver,
+        texts: list[str],
+        *,
+        rule: str | None = None,
+        scheme: str | None = None,
+        rewrite: bool = False,
     ) -> Iterator[dict[str, Any]]:
-        for clusters in map(model.using(rule, scheme).resolve, texts):
-            yield {"clusters": [[mention._asdict() for mention in cluster] for cluster in clusters]}
+        model = model.using(rule, scheme)
+        for text in texts:
+            # `remarks` tells of the texts that are not English, once for all of them.
+            with silence():
+                clusters, rewritten = model.resolve_and_rewrite(text) if rewrite else (model.resolve(text), text)
+            result = {"clusters": [[mention._asdict() for mention in cluster] for cluster in clusters]}
+            yield {**result, "rewritten": rewritten} if rewrite else result
+
+    def remarks(self, model: Resolver, text: str, result: dict[str, Any]) -> list[str]:
+        return [] if result["clusters"] or model.reads(text) else [NOT_ENGLISH]
 
     def show(self, text: str, result: dict[str, Any]) -> str:
         return display.for_terminal(text, result)

@@ -47,6 +47,9 @@ class RankerConfig(Settings):
     that have the same words, head, name or kind of pronoun."""
     dropout: Fraction = 0.3
     """The dropout probability throughout the neural ranker."""
+    clustering: Literal["entities", "links"] = "entities"
+    """With `entities`, the neural ranker reads genders, names and speakers, and clusters so that no entity contradicts
+    itself. With `links`, it goes by the antecedent probabilities from left to right, with no rules for English."""
 
 
 class RankerTraining(TrainingSettings):
@@ -66,6 +69,9 @@ class RankerTraining(TrainingSettings):
     """Gradient clipping: the largest norm that the gradient may have."""
     word_dropout: Fraction = 0.2
     """Word dropout: the probability that a training word is replaced by the unknown word."""
+    name_swaps: Fraction = 0.0
+    """Counterfactual data augmentation: the fraction of training documents whose people are given names from another
+    culture."""
 
 
 class DocumentSplit(Settings):
@@ -91,9 +97,10 @@ class Study(Settings):
 
 
 class CorefEvaluation(Evaluation):
-    kind: Literal["given", "raw", "default", "both"] = "given"
+    kind: Literal["given", "raw", "default", "both", "names", "rewrite"] = "given"
     """What the resolver is given: the gold mentions (`given`), raw text under its source's scheme (`raw`), each of
-    those in turn (`both`), or raw text with no scheme chosen (`default`)."""
+    those in turn (`both`), or raw text with no scheme chosen (`default`). `names` compares raw text whose people have
+    English names with the same text under other names, and `rewrite` measures the pronouns that are replaced."""
 
 
 class CorefConfig(Recipe):
@@ -153,6 +160,7 @@ class CorefConfig(Recipe):
         idle = [] if "rules" in methods else ["rule"]
         if "neural" not in methods:
             idle += ["encoder", "model.vectors", "model.vocabulary", "model.lstm_width", "model.max_mention_words"]
+            idle += ["model.clustering", "training.name_swaps"]
         if not methods & {"neural", "features"}:
             idle += ["model", "training"]
         return super().ignored() | dict.fromkeys(idle, "method")
@@ -185,6 +193,10 @@ class Calibration(Settings):
     """The logit above which a span is a mention."""
     novelty: float = 0.0
     """The bias that is added to the logit of starting a new entity."""
+    pronoun_novelty: float = 0.0
+    """What is added to that bias for a third-person pronoun."""
+    singleton_margin: float = 0.0
+    """How far above the threshold a mention must be if it is linked to nothing."""
 
 
 class ResolverMetadata(Settings):

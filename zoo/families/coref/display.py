@@ -1,4 +1,4 @@
-"""A text with its clusters: for a terminal, as CoNLL-2012, or as a page."""
+"""A text with its clusters: for a terminal, as CoNLL-2012, as a page, or rewritten."""
 
 import dataclasses
 import html
@@ -43,6 +43,8 @@ class MentionBoundary(NamedTuple):
 
 def for_terminal(text: str, result: Result) -> str:
     """Each mention gets brackets and its entity's number, so the output can be read without colour."""
+    if "rewritten" in result:
+        return printable(result["rewritten"].replace("\r\n", "\n")).rstrip("\n")
     shown, styles = Text(), [""]
     for before, entity, opens in _boundaries(text, result):
         shown.append(printable(before.replace("\r\n", "\n")), styles[-1])
@@ -77,6 +79,17 @@ def as_conll(answers: Iterable[tuple[str, Result]]) -> Iterator[str]:
         mentions, entities = offsets(each[:2] for each in found), np.array([each[2] for each in found], int)
         document = dataclasses.replace(tokenize(text), name=f"text_{number}", mentions=mentions, entities=entities)
         yield from write_conll([document])
+
+
+def as_rewritten(answers: Iterable[tuple[str, Result]]) -> Iterator[str]:
+    """One text is written exactly. Of several, each ends its line."""
+    text, count = "", 0
+    for count, (_, result) in enumerate(answers, start=1):
+        if count > 1 and not text.endswith("\n"):
+            yield "\n"
+        yield (text := result["rewritten"])
+    if count > 1 and not text.endswith("\n"):
+        yield "\n"
 
 
 def _mentions(clusters: Iterable[list[Result]]) -> Iterator[tuple[int, int, int]]:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from zoo.data.coreference import Document
 from zoo.families.coref.text import AFTER_HEAD, KIND, PRONOUN_KINDS, RULE_PRONOUNS, TITLES, lay_out, normalize_word
+from zoo.families.coref.traits import mention_cues, pair_cues
 
 # The most words of a mention that are searched for its head, and of its name that are compared.
 HEAD_WORDS, NAME_WORDS = 12, 3
@@ -46,6 +47,7 @@ class MentionAttributes(NamedTuple):
     into_sentence: Tensor  # The tokens before it in its sentence, and before and after it in its segment.
     into_segment: Tensor
     left_of_segment: Tensor
+    cues: Tensor  # The `cue_tensor`, which has no columns for a model that does without.
 
     def at(self, indexes: Tensor) -> "MentionAttributes":
         return MentionAttributes(*(each[indexes] for each in self))
@@ -88,6 +90,7 @@ def mention_attributes(document: Document, is_content: np.ndarray) -> MentionAtt
         starts - np.searchsorted(layout.sentence, sentence),
         starts - np.searchsorted(layout.segment, segment),
         np.searchsorted(layout.segment, segment, side="right") - 1 - ends,
+        np.zeros((len(spans), 0)),
     )
     return MentionAttributes(*(torch.from_numpy(np.array(column, np.int64)) for column in columns))
 
@@ -151,7 +154,7 @@ def basic_features(own: MentionAttributes, other: MentionAttributes) -> Tensor:
 
 
 def pair_features(own: MentionAttributes, other: MentionAttributes) -> Tensor:
-    """The neural ranker's pair features, [mentions, candidates, PAIR_FEATURES]."""
+    """The neural ranker's pair features, [mentions, candidates, PAIR_FEATURES], and then any cues."""
     named, other_named = own.names > 0, other.names > 0
     shared = (own.names[..., :, None] == other.names[..., None, :]) & named[..., None]
     share_name, both_named = shared.flatten(-2).any(dim=-1), named[..., 0] & other_named[..., 0]
@@ -179,11 +182,13 @@ def pair_features(own: MentionAttributes, other: MentionAttributes) -> Tensor:
         _exceeds(own.paragraph - other.paragraph, (0, 1, 2, 3)),
         *(apart & is_quoted, apart & ~is_quoted),
     ]
+    if own.cues.shape[-1]:
+        features.append(pair_cues(own.cues, other.cues))
     return torch.cat(features, dim=-1)
 
 
 def mention_features(attributes: MentionAttributes) -> Tensor:
-    """[mentions, MENTION_FEATURES]"""
+    """[mentions, MENTION_FEATURES], and then any cues."""
     position = attributes.position
     flags = attributes.segment % 2 == 1, attributes.later < len(position), attributes.earlier_head >= 0
     features = [
@@ -198,6 +203,8 @@ def mention_features(attributes: MentionAttributes) -> Tensor:
         _exceeds(attributes.into_segment, (0, 1, 3, 8)),
         _exceeds(attributes.left_of_segment, (1, 2, 4, 10)),
     ]
+    if attributes.cues.shape[-1]:
+        features.append(mention_cues(attributes.cues))
     return torch.cat(features, dim=-1)
 
 

@@ -17,6 +17,7 @@ import torch
 
 from zoo.data.coreference.document import Document, Mention, offsets
 from zoo.errors import ZooError
+from zoo.families.coref import rewriting
 from zoo.families.coref.config import Rule
 from zoo.families.coref.features import (
     MentionAttributes,
@@ -24,8 +25,10 @@ from zoo.families.coref.features import (
     mention_attributes,
     nearest_match,
 )
+from zoo.families.coref.language import NOT_ENGLISH
 from zoo.families.coref.network import FeatureRanker, row_groups
 from zoo.families.coref.text import DETERMINERS, KIND, WE, Tagger, has_more_tokens, normalize_word, tokenize, with_words
+from zoo.progress import report
 from zoo.texts import text_chunks
 
 Clusters = list[list[Mention]]
@@ -36,6 +39,8 @@ class Resolver(ABC):
     """Groups the mentions in a text by the entity that they refer to."""
 
     reference: str | None = None
+    rewrites = False
+    """Whether it has `rewrite`, which needs to know how sure each link is."""
     # Memory grows with the text. This many tokens keep a ranker under 1.5 GB, and hold 100,000 words of prose.
     max_tokens = 150_000
 
@@ -49,14 +54,33 @@ class Resolver(ABC):
     def resolve(self, texts: str | Iterable[str], mentions: Iterable[Any] | None = None) -> Clusters | list[Clusters]:
         """Each entity's mentions, in the order of the text. `mentions` are (start, end) pairs; a list for each text."""
         checked = self._checked(texts)
-        if isinstance(texts, str):
-            return self._resolve(next(checked), mentions)
-        if mentions is None:
-            return [self._resolve(text, None) for text in checked]
+        if isinstance(texts, str) or mentions is None:
+            found = [self._resolve(text, mentions) if is_read else [] for text, is_read in checked]
+            return found[0] if isinstance(texts, str) else found
         listed, given = list(checked), list(mentions) if isinstance(mentions, Iterable) else []
         if len(listed) != len(given):
             raise ZooError(f"Give a list of mentions for each text: there are {len(listed)} texts and {len(given)}.")
-        return list(map(self._resolve, listed, given))
+        return [self._resolve(text, own) if is_read else [] for (text, is_read), own in zip(listed, given, strict=True)]
+
+    @overload
+    def rewrite(self, texts: str) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def rewrite(self, texts: Iterable[str]) -> list[str]: ...
+    def rewrite(self, texts: str | Iterable[str]) -> str | list[str]:
+        """The text with each third-person pronoun replaced by its entity's name, where the link is sure."""
+        self._require_rewriting()
+        found = [self._rewrite(text)[1] if is_read else text for text, is_read in self._checked(texts)]
+        return found[0] if isinstance(texts, str) else found
+
+    def resolve_and_rewrite(self, text: str) -> tuple[Clusters, str]:
+        """The results of `resolve` and `rewrite` for one text, for the work of one."""
+        self._require_rewriting()
+        ((text, is_read),) = self._checked([text])
+        return self._rewrite(text) if is_read else ([], text)
+
+    def reads(self, text: str) -> bool:
+        """Whether the text is in the resolver's language. Any other gets no clusters, and is not rewritten."""
+        return True
 
     def check_length(self, text: str) -> None:
         """Refuse a text that has more than `max_tokens` tokens."""
@@ -80,6 +104,10 @@ class Resolver(ABC):
         document = with_spans(document, spans)
         return dataclasses.replace(document, entities=entities_of(self.link(document)))
 
+    def resolution(self, document: Document) -> rewriting.Resolution:
+        """Like `find`, with how sure each link is. Only a resolver that `rewrites` has it."""
+        raise NotImplementedError
+
     def using(self, rule: str | None = None, scheme: str | None = None) -> "Resolver":
         """The same resolver with another option."""
         if rule is not None:
@@ -91,11 +119,27 @@ class Resolver(ABC):
     def attributes(self, document: Document) -> MentionAttributes:
         return mention_attributes(document, self.tagger.content(document))
 
-    def _checked(self, texts: str | Iterable[str]) -> Iterator[str]:
+    def _checked(self, texts: str | Iterable[str]) -> Iterator[tuple[str, bool]]:
+        """Each text, and whether the resolver reads it."""
+        unread = 0
         for chunk in text_chunks(texts):
             for text in chunk:
                 self.check_length(text)
-            yield from chunk
+            are_read = list(map(self.reads, chunk))
+            unread += are_read.count(False)
+            yield from zip(chunk, are_read, strict=True)
+        if unread:
+            report(f"{NOT_ENGLISH}: {unread:,}")
+
+    def _require_rewriting(self) -> None:
+        if not self.rewrites:
+            raise ZooError("This resolver cannot tell how sure a link is, so it does not rewrite. Use coref-en.")
+
+    def _rewrite(self, text: str) -> tuple[Clusters, str]:
+        if not len((document := tokenize(text)).tokens):
+            return [], text
+        resolution = self.resolution(document)
+        return resolution.document.clusters(), rewriting.rewrite(resolution)
 
     def _repr(self, **facts: object) -> str:
         shown = [f"{name}={value!r}" for name, value in facts.items()]

@@ -24,7 +24,8 @@ from zoo.families.coref.features import (
     pair_features,
 )
 from zoo.families.coref.text import SHAPES
-from zoo.nn.layers import BidirectionalRNN, padding_mask, spatial_dropout
+from zoo.families.coref.traits import MENTION_CUES, PAIR_CUES
+from zoo.nn.layers import BidirectionalRNN, padding_mask, random_normal, spatial_dropout
 
 MARGIN = 1.0
 PAIRS_AT_ONCE = 20_000
@@ -106,7 +107,7 @@ class NeuralRanker(nn.Module):
             (SHAPES, FEATURE_WIDTH),
             (2, FEATURE_WIDTH),
         )
-        self.tables = nn.ParameterList(torch.randn(size) * 0.3 for size in tables)
+        self.tables = nn.ParameterList(random_normal(*size, deviation=0.3) for size in tables)
         self.input_proj = nn.Linear(encoder_width + sum(width for _, width in tables), config.width)
         self.lstm = BidirectionalRNN(nn.LSTM, config.width, config.lstm_width)
         self.state_width = state_width = config.width + 2 * config.lstm_width
@@ -116,12 +117,14 @@ class NeuralRanker(nn.Module):
         self.span_inside = nn.Linear(config.width, schemes)
         self.span_width_bias = nn.Parameter(torch.zeros(schemes, config.max_mention_words))
 
+        mention_cues, pair_cues = (MENTION_CUES, PAIR_CUES) if config.clustering == "entities" else (0, 0)
+        feature_width = MENTION_FEATURES + mention_cues + schemes
         self.attention = nn.Linear(state_width, 1)
-        self.mention = nn.Linear(4 * config.lstm_width + state_width + MENTION_FEATURES + schemes, config.width)
+        self.mention = nn.Linear(4 * config.lstm_width + state_width + feature_width, config.width)
         self.anaphor_proj, self.antecedent_proj = (nn.Linear(config.width, 2 * config.pair_width) for _ in range(2))
         self.similarity_proj = nn.Linear(config.pair_width, config.pair_width, bias=False)
         # A column for each Boolean feature is its embedding.
-        self.features = nn.Linear(PAIR_FEATURES, config.pair_width, bias=False)
+        self.features = nn.Linear(PAIR_FEATURES + pair_cues, config.pair_width, bias=False)
         self.pair = nn.Linear(config.pair_width, config.pair_width // 2 + 1)
         self.link, self.new_entity = nn.Linear(config.pair_width // 2 + 1, 1), nn.Linear(config.width, 1)
 

@@ -23,7 +23,7 @@ SHAPES = 6
 WHOLE, SUFFIX_3, SUFFIX_2, SHAPE = range(4)
 
 
-def _words(listed: str) -> frozenset[str]:
+def word_set(listed: str) -> frozenset[str]:
     return frozenset(listed.split())
 
 
@@ -42,15 +42,15 @@ PRONOUN_KINDS = (
 KIND = {word: kind for kind, listed in enumerate(PRONOUN_KINDS, start=1) for word in listed.split()}
 HE, SHE, IT, THEY, ME, YOU, WE = range(1, 8)
 # As in Georgia Tech's NLP course, whose scores the rules reproduce. It lacks "my" and the reflexives.
-RULE_PRONOUNS = _words(
+RULE_PRONOUNS = word_set(
     "i me mine you your yours she her hers he him his it its they them their theirs this those these that we our us "
     "ours"
 )
 ABBREVIATIONS = "mr mrs ms dr st prof rev gen col capt lt sgt sen rep gov jr sr mt messrs mme inc corp co ltd vs etc"
-TITLES = _words("mr mrs ms dr st miss sir lady lord madame mme aunt uncle captain king queen president professor")
-DETERMINERS = _words("the a an this that these those his her its their my your our some every each another")
+TITLES = word_set("mr mrs ms dr st miss sir lady lord madame mme aunt uncle captain king queen president professor")
+DETERMINERS = word_set("the a an this that these those his her its their my your our some every each another")
 # In a noun phrase, the head comes before the first of these.
-AFTER_HEAD = _words(", ( ; : -- \u2014 of in on at with from for to by about who whom whose which that where as than")
+AFTER_HEAD = word_set(", ( ; : -- \u2014 of in on at with from for to by about who whom whose which that where as than")
 
 
 def normalize_word(word: str) -> str:

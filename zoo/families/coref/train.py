@@ -1,14 +1,14 @@
 """Training a resolver: the tagger, then the ranker as a task for the training loop, then calibration.
 
 A batch is made of whole documents. The neural ranker trains with word dropout, on cached embeddings from its frozen
-encoder. Its mention threshold and new-entity bias are then tuned by grid search on the validation documents.
+encoder.
 """
 
 import itertools
 import json
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,30 +17,26 @@ import torch
 from torch import Tensor, nn
 
 from zoo.artifacts.weights import WEIGHTS, save_weights
-from zoo.data.coreference.document import Document, groups
+from zoo.data.coreference.document import Document
 from zoo.data.vector_files import look_up
 from zoo.errors import ZooError
 from zoo.families.base import Job, Trained
+from zoo.families.coref.calibration import SchemeValidation
 from zoo.families.coref.config import Calibration, CorefConfig, ResolverMetadata
 from zoo.families.coref.data import SchemeDocuments, read_schemes
+from zoo.families.coref.entities import neural_resolver
 from zoo.families.coref.evaluate import given_mention_metrics
 from zoo.families.coref.features import candidates
-from zoo.families.coref.model import FeatureResolver, Resolver, RuleResolver, entities_of, with_spans
+from zoo.families.coref.featurizer import WORDS, ContextualEmbedder, Featurizer, pad
+from zoo.families.coref.model import FeatureResolver, Resolver, RuleResolver
+from zoo.families.coref.names import name_lists
 from zoo.families.coref.network import FeatureRanker, GoldMentions, NeuralRanker, PassageBatch, TrainingExample
-from zoo.families.coref.neural import (
-    WORDS,
-    ContextualEmbedder,
-    EncodedText,
-    Featurizer,
-    NeuralResolver,
-    choose_links,
-    choose_spans,
-    pad,
-)
+from zoo.families.coref.neural import EncodedText, NeuralResolver
+from zoo.families.coref.swapping import swap_names
 from zoo.families.coref.text import TAGGER, Tagger, normalize_word, passages, retokenize, tokenize, train_tagger
+from zoo.families.coref.traits import Cues
 from zoo.files import cached
 from zoo.hub import encoders
-from zoo.metrics.coreference import cluster_counts, scores
 from zoo.nn.devices import choose_device, has_fast_bfloat16
 from zoo.nn.layers import padding_mask
 from zoo.nn.saving import arrays_of, count_parameters
@@ -52,7 +48,11 @@ from zoo.training.task import Loss, Task
 
 # Raise this when the same text and encoder would give other vectors, so that old caches are not used.
 EMBEDDING_CACHE_VERSION = 1
-THRESHOLDS, NOVELTIES = (0.0, -0.5, -1.0, -1.5), (0.0, -0.5, 0.5, 1.0, 1.5)
+# The threshold for validation during training.
+THRESHOLD = -0.5
+# How often a document is read without the usual genders of its names, since most names are in no list.
+GENDER_DROPOUT = 0.25
+MALAY_SHARE = 0.25
 
 
 class RankingTask(Task):
@@ -94,7 +94,10 @@ class RankingTask(Task):
         """What the network takes for a training document, and its number of words."""
 
     def _gold_mentions(self, document: Document) -> GoldMentions:
-        attributes, device = self._resolver.attributes(document), self.processes.device
+        resolver, device = self._resolver, self.processes.device
+        attributes = (
+            resolver.describe(document)[0] if isinstance(resolver, NeuralResolver) else resolver.attributes(document)
+        )
         earlier = candidates(attributes, self._config.model.nearest).to(device)
         return GoldMentions(attributes.to(device), earlier, self.to_device(document.entities))
 
@@ -148,22 +151,19 @@ class NeuralRankingTask(RankingTask):
     def validate(self) -> dict[str, float]:
         """The loss is 1 minus the mean CoNLL F1, since the likelihood starts to worsen long before the F1 does."""
         metrics = {}
-        for name, documents in zip(self._resolver.schemes, self._validation, strict=True):
-            encoded_texts = self._read(documents)
-            for kind, threshold in (("given", None), ("raw", THRESHOLDS[1])):
-                (metrics[f"{name}_{kind}"],) = self._measure(documents, encoded_texts, threshold, [0.0])
+        for name, validation in zip(self._resolver.schemes, self._validations(), strict=True):
+            calibration = Calibration(scheme=name, threshold=THRESHOLD)
+            metrics |= {f"{name}_given": validation.given(calibration), f"{name}_raw": validation.raw(calibration)}
         return {"loss": 1 - sum(metrics.values()) / len(metrics), **metrics}
 
     @torch.no_grad()
     def calibrate(self) -> list[Calibration]:
-        """For each scheme, the settings with the best validation F1, summed over given mentions and raw text."""
-        found = []
-        for name, documents in zip(self._resolver.schemes, self._validation, strict=True):
-            encoded_texts = self._read(documents)
-            given, *raw = (self._measure(documents, encoded_texts, each, NOVELTIES) for each in (None, *THRESHOLDS))
-            threshold, novelty = list(itertools.product(THRESHOLDS, NOVELTIES))[np.add(given, raw).argmax()]
-            found.append(Calibration(scheme=name, threshold=threshold, novelty=novelty))
-        return found
+        return [validation.calibrate() for validation in self._validations()]
+
+    def _validations(self) -> Iterator[SchemeValidation]:
+        for scheme, documents in enumerate(self._validation):
+            encoded = [EncodedText(*self._resolver.network.read(self._passages(each))) for each in documents]
+            yield SchemeValidation(self._resolver, scheme, [each.document for each in documents], encoded)
 
     def _prepare(self, documents: Sequence[Document], scheme: int) -> list[PreparedDocument]:
         featurizer, documents = self._resolver.featurizer, list(map(retokenize, documents))
@@ -195,30 +195,12 @@ class NeuralRankingTask(RankingTask):
         prepared = self._training[index]
         words = (read := self._passages(prepared)).words
         words[..., 0] *= torch.rand(words.shape[:2], device=words.device) >= self._config.training.word_dropout
-        return TrainingExample(read, prepared.gold, prepared.scheme), len(prepared.features)
-
-    def _read(self, documents: Sequence[PreparedDocument]) -> list[EncodedText]:
-        return [EncodedText(*self._resolver.network.read(self._passages(each))) for each in documents]
-
-    def _measure(
-        self,
-        documents: Sequence[PreparedDocument],
-        encoded_texts: Sequence[EncodedText],
-        threshold: float | None,
-        novelties: Sequence[float],
-    ) -> list[float]:
-        """The CoNLL score at each of `novelties`. With no `threshold`, the mentions are given."""
-        counts = np.zeros((len(novelties), 3, 4))
-        for (document, *_, scheme), encoded in zip(documents, encoded_texts, strict=True):
-            found = document
-            if threshold is not None:
-                found = with_spans(document, choose_spans(encoded.logits[:, scheme], threshold))
-            ranked = self._resolver.rank(found, encoded, scheme) if len(found.mentions) else None
-            key, spans = document.clusters(), [(*span, found.text[slice(*span)]) for span in found.mentions.tolist()]
-            for row, novelty in zip(counts, novelties, strict=True):
-                clusters = groups(entities_of(choose_links(*ranked, novelty))) if ranked else []
-                row += cluster_counts(key, [[spans[index] for index in cluster] for cluster in clusters])
-        return list(map(float, scores(counts)[..., 2].mean(axis=1)))
+        gold = prepared.gold
+        if gold.attributes.cues.shape[1] and torch.rand(()) < GENDER_DROPOUT:
+            cues = gold.attributes.cues.clone()
+            cues[:, Cues._fields.index("usual_gender")] = 0
+            gold = gold._replace(attributes=gold.attributes._replace(cues=cues))
+        return TrainingExample(read, gold, prepared.scheme), len(prepared.features)
 
 
 def _encode(featurizer: Featurizer, documents: Sequence[Document], device: torch.device, folder: Path) -> None:
@@ -258,8 +240,9 @@ def set_up(
     if config.method == "features":
         ranker = FeatureResolver(tagger, FeatureRanker(config.model))
         return ranker, FeatureRankingTask(ranker, schemes, config, processes)
+    schemes = {name: part._replace(training=_augment(part.training, config)) for name, part in schemes.items()}
     encoder = ContextualEmbedder(files, config.encoder.layers, processes.device) if config.encoder else None
-    featurizer = Featurizer(_vocabulary(config, schemes), encoder)
+    featurizer = Featurizer(_vocabulary(config, inputs.schemes), encoder)
     network = NeuralRanker(len(featurizer.words), encoder.width if encoder else 0, len(schemes), config.model)
     if config.model.vectors:
         fetched = job.data[config.model.vectors]
@@ -267,7 +250,7 @@ def set_up(
         if vectors.shape[1] != config.model.embedding_width:
             raise ZooError(f"The vectors are {vectors.shape[1]} wide. Set 'model.embedding_width' to that.")
         network.tables[0].data[1:][torch.from_numpy(found)] = torch.from_numpy(vectors[found])
-    resolver = NeuralResolver(tagger, network, featurizer, [Calibration(scheme=name) for name in schemes])
+    resolver = neural_resolver(config, tagger, network, featurizer, [Calibration(scheme=name) for name in schemes])
     return resolver, NeuralRankingTask(resolver, schemes, config, processes)
 
 
@@ -300,6 +283,19 @@ def train(config: CorefConfig, job: Job) -> Trained | None:
 
 def train_ablation(config: CorefConfig, job: Job, tagger: Tagger) -> Resolver:
     return _fit(config, read_inputs(config, job, tagger), job, DistributedContext(choose_device(job.device)))[0]
+
+
+def _augment(documents: Sequence[Document], config: CorefConfig) -> list[Document]:
+    """The documents, some of them with names from another culture."""
+    lists = {culture: names for culture, names in name_lists("known").items() if culture != "english"}
+    fraction, draws = config.training.name_swaps, np.random.default_rng(config.seed).random(len(documents))
+    # Malay names have a grammar of their own to learn, so they get more than an equal share.
+    return [
+        swap_names(document, {"malay": lists["malay"]} if draw < fraction * MALAY_SHARE else lists, config.seed)
+        if draw < fraction
+        else document
+        for document, draw in zip(documents, draws, strict=True)
+    ]
 
 
 def _vocabulary(config: CorefConfig, schemes: Mapping[str, SchemeDocuments]) -> list[str]:

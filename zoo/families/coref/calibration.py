@@ -1,0 +1,83 @@
+"""Scoring a neural resolver on validation documents, and tuning its thresholds and biases there by grid search."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from zoo.data.coreference.document import Document
+from zoo.families.coref.config import Calibration
+from zoo.families.coref.entities import EntityResolver
+from zoo.families.coref.model import entities_of
+from zoo.families.coref.neural import EncodedText, NeuralResolver, Ranking
+from zoo.metrics.coreference import cluster_counts, scores
+
+THRESHOLDS, NOVELTIES = (0.0, -0.5, -1.0, -1.5), (0.0, -0.5, 0.5, 1.0, 1.5)
+# An `EntityResolver` has more settings, which are searched one at a time.
+ENTITY_SEARCH = (
+    ("novelty", NOVELTIES),
+    ("pronoun_novelty", (0.0, -1.0, -2.0)),
+    ("singleton_margin", (0.0, 0.5, 1.0)),
+    ("threshold", THRESHOLDS),
+    ("singleton_margin", (0.0, 0.5, 1.0, 1.5)),
+)
+
+
+class SchemeValidation:
+    """One scheme's validation documents, which the network has read. Each score is the CoNLL F1."""
+
+    def __init__(
+        self, resolver: NeuralResolver, scheme: int, documents: Sequence[Document], encoded: Sequence[EncodedText]
+    ) -> None:
+        self._resolver, self._scheme, self._documents, self._encoded = resolver, scheme, documents, encoded
+        self._rankings: dict[float | None, list[tuple[Document, Ranking | None]]] = {}
+        self._given: dict[tuple[float, float], float] = {}
+
+    def given(self, calibration: Calibration) -> float:
+        if (key := (calibration.novelty, calibration.pronoun_novelty)) not in self._given:
+            self._given[key] = self._score(self._linked(calibration, None))
+        return self._given[key]
+
+    def raw(self, calibration: Calibration) -> float:
+        linked = zip(self._linked(calibration, calibration.threshold), self._encoded, strict=True)
+        return self._score(self._resolver.prune(*each, self._scheme, calibration) for each in linked)
+
+    def calibrate(self) -> Calibration:
+        """The settings with the best score, summed over given mentions and raw text."""
+        name = self._resolver.schemes[self._scheme]
+        if not isinstance(self._resolver, EntityResolver):
+            grid = itertools.product(THRESHOLDS, NOVELTIES)
+            return self._best(Calibration(scheme=name, threshold=low, novelty=bias) for low, bias in grid)
+        best = Calibration(scheme=name, threshold=THRESHOLDS[2])
+        for key, values in ENTITY_SEARCH:
+            best = self._best([best.model_copy(update={key: value}) for value in values])
+        return best
+
+    def _best(self, calibrations: Iterable[Calibration]) -> Calibration:
+        return max(calibrations, key=lambda each: self.given(each) + self.raw(each))
+
+    def _linked(self, calibration: Calibration, threshold: float | None) -> list[Document]:
+        """With no `threshold`, the mentions are given."""
+        if threshold not in self._rankings:
+            self._rankings[threshold] = [
+                self._rank(*each, threshold) for each in zip(self._documents, self._encoded, strict=True)
+            ]
+        return [
+            dataclasses.replace(found, entities=entities_of(self._resolver.decode(ranking, calibration).antecedents))
+            if ranking
+            else found
+            for found, ranking in self._rankings[threshold]
+        ]
+
+    def _rank(
+        self, document: Document, encoded: EncodedText, threshold: float | None
+    ) -> tuple[Document, Ranking | None]:
+        if threshold is not None:
+            document = self._resolver.detect(document, encoded, self._scheme, threshold, [])
+        return document, self._resolver.rank(document, encoded, self._scheme) if len(document.mentions) else None
+
+    def _score(self, responses: Iterable[Document]) -> float:
+        pairs = zip(self._documents, responses, strict=True)
+        counts = np.sum([cluster_counts(key.clusters(), found.clusters()) for key, found in pairs], axis=0)
+        return float(scores(counts)[:, 2].mean())
