@@ -22,7 +22,7 @@ def serve(
     device: Device = None,
 ) -> None:
     """Serve models over HTTP: a page to try them, Hugging Face's inference format, and Perspective's."""
-    for module in ("fastapi", "uvicorn"):
+    for module in ("fastapi", "httptools", "uvicorn"):
         import_extra(module, "serve")
     from zoo.server.process import serve
 

@@ -24,6 +24,7 @@ SCHEMAS = "#/components/schemas/"
 class ZooApp(FastAPI):
     def __init__(self, offers: dict[str, Offer], host: str, key: str | None) -> None:
         super().__init__(
+            routes=[route for module in (inference, perspective, browsing) for route in module.routes.routes],
             # FastAPI's own pages of documentation load their scripts from a CDN.
             docs_url=None,
             redoc_url=None,
@@ -33,8 +34,6 @@ class ZooApp(FastAPI):
             exception_handlers={HTTPException: _no_route},
         )
         self.state.offers, self.state.toxicity = offers, ToxicityModels(list(offers.values()))
-        for module in (inference, perspective, browsing):
-            self.include_router(module.routes)
         self.add_middleware(Guard, host=host, key=key)
 
     def openapi(self) -> dict[str, Any]:

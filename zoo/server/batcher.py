@@ -15,6 +15,8 @@ from zoo.server.replies import Refused
 BATCH_TEXTS, BATCH_CHARACTERS = 256, 32_000
 # Only a request that has waited this long is asked whether its client is still there.
 PATIENCE_SECONDS = 0.25
+# After a batch of several requests, the next waits for more, for at most so many pauses of this length.
+PAUSES, PAUSE_SECONDS = 5, 0.001
 
 IsGone = Callable[[], Awaitable[bool]]
 
@@ -73,6 +75,15 @@ class Batcher:
                     each.future.set_exception(outcome)
                 else:
                     each.future.set_result(outcome)
+            if len(batch) > 1:
+                await self._gather(len(self._waiting) + len(batch))
+
+    async def _gather(self, expected: int) -> None:
+        """Let the clients that were just answered ask again. One large batch is much cheaper than two small ones."""
+        for _ in range(PAUSES):
+            if len(self._waiting) >= min(expected, BATCH_TEXTS):
+                return
+            await asyncio.sleep(PAUSE_SECONDS)
 
     def _take(self) -> list[_Waiting]:
         """The oldest request, and those with the same job that fit beside it."""

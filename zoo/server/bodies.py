@@ -44,13 +44,13 @@ async def _read(request: Request) -> bytearray:
     _require_small(int(request.headers.get("content-length", 0)))
     body = bytearray()
     try:
-        async with asyncio.timeout(limits.BODY_SECONDS):
+        async with asyncio.timeout(limits.ARRIVAL_SECONDS):
             async for chunk in request.stream():
                 body += chunk
                 _require_small(len(body))
     except (TimeoutError, ClientDisconnect):
         raise Refused(
-            f"The whole body did not arrive within {limits.BODY_SECONDS} seconds. Send the request again.",
+            f"The whole body did not arrive within {limits.ARRIVAL_SECONDS} seconds. Send the request again.",
             HTTPStatus.REQUEST_TIMEOUT,
             headers={"Connection": "close"},
         ) from None

@@ -1,22 +1,20 @@
 """Hugging Face's inference format, as `huggingface_hub.InferenceClient` speaks it, and the route for `zoo run`'s."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 import zoo
 from zoo.errors import ZooError
+from zoo.families.classifier.model import Classifier
 from zoo.server import generation, running
 from zoo.server.bodies import documented_body, read_object
 from zoo.server.offers import Offer, find
 from zoo.server.replies import json_reply
 from zoo.server.running import RunRequest
 from zoo.settings import Settings, parse
-
-if TYPE_CHECKING:
-    from zoo.families.classifier.model import Classifier
 
 routes = APIRouter(tags=["inference"])
 
@@ -42,7 +40,7 @@ class InferenceRequest(RunRequest):
     options: Annotated[dict[str, Any] | None, Field(description="Accepted and ignored.")] = None
 
 
-def _label_scores(model: "Classifier", texts: list[str], function: str | None) -> Iterator[list[dict[str, Any]]]:
+def _label_scores(model: Classifier, texts: list[str], function: str | None) -> Iterator[list[dict[str, Any]]]:
     own = "sigmoid" if model.multi_label else "softmax"
     if function not in (None, own):
         raise ZooError(f"This model's scores come from a {own}. Leave 'function_to_apply' out.")

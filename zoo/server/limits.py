@@ -2,7 +2,8 @@
 
 BODY_BYTES = 2**20
 HEADER_BYTES = 2**16
-BODY_SECONDS = 30
+# For a request's headers to arrive, and again for its body.
+ARRIVAL_SECONDS = 30
 TEXTS = 256
 CHARACTERS = 100_000
 # Generated for one text, and for all the texts of a request.

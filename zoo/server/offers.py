@@ -1,6 +1,7 @@
 """The models on offer. A request can name only these, and never starts a download."""
 
 import asyncio
+import gc
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -65,6 +66,8 @@ class Offer(ABC):
             runnable = self.open()
             self.family = family_of(self.manifest.model_type)
             self.model = runnable.load(self._device)
+        # Each full collection would otherwise stop all requests, to walk the many objects that torch is made of.
+        gc.freeze()
         report(f"Loaded {self.name}@{self.info.version}")
 
     def ask(

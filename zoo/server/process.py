@@ -13,6 +13,7 @@ import uvicorn
 from zoo.errors import ZooError
 from zoo.server import limits
 from zoo.server.app import ZooApp
+from zoo.server.connections import LimitedProtocol
 from zoo.server.guard import KEY_VARIABLE
 from zoo.server.offers import catalogue_offers, given_offers
 
@@ -36,8 +37,8 @@ def serve(references: Sequence[str], host: str, port: int, device: str | None, r
             access_log=False,
             log_level="error",
             server_header=False,
-            http="h11",
-            h11_max_incomplete_event_size=limits.HEADER_BYTES,
+            http=LimitedProtocol,
+            loop="asyncio",
             ws="none",
             lifespan="off",
             backlog=BACKLOG,
