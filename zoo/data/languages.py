@@ -13,7 +13,7 @@ from zoo.errors import ZooError, suggestion
 
 LANGUAGE_SAMPLE_CHARACTERS = 2000
 LANGUAGE_SAMPLE_ROWS, MAIN_FRACTION, SURE = 300, 0.2, 0.6
-NO_LANGUAGE = "zxx"
+NO_LANGUAGE, UNDETERMINED = "zxx", "und"
 ZIP_HEADER, ZIP_MEMBER = struct.Struct("<4s22xHH"), b"PK\x03\x04"
 # Language identification cannot tell these apart by one sentence.
 CLOSE_LANGUAGES = (

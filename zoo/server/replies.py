@@ -43,7 +43,8 @@ class Refused(ZooError):
 
     def for_perspective(self) -> dict[str, Any]:
         name = ERROR_NAMES.get(self.status, INVALID)[1]
-        return {"error": {"code": int(self.status), "message": str(self), "status": name, "details": [self.detail]}}
+        details = [] if self.status in ERROR_NAMES else [self.detail]
+        return {"error": {"code": int(self.status), "message": str(self), "status": name, "details": details}}
 
     def reply(self, path: str) -> Response:
         content = self.for_perspective() if path.startswith(PERSPECTIVE_PATHS) else self.for_hugging_face()

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from starlette.requests import Request
 
-from zoo.data.languages import NO_LANGUAGE, language_probabilities
+from zoo.data.languages import NO_LANGUAGE, UNDETERMINED, language_probabilities
 from zoo.families.classifier.display import NEARLY_AS_LIKELY
-from zoo.families.classifier.languages import RELATIVES, SAMPLE_CHARACTERS, LanguageGate
+from zoo.families.classifier.languages import LATIN, RELATIVES, SAMPLE_CHARACTERS, LanguageGate
 from zoo.families.classifier.model import Classifier
 from zoo.server.batcher import Batcher, Job
 from zoo.server.offers import Offer
@@ -24,9 +26,10 @@ ATTRIBUTES = {
     "identity_hate": "IDENTITY_ATTACK",
 }
 COMMON_ATTRIBUTES = (TOXICITY, "SEVERE_TOXICITY", "IDENTITY_ATTACK", "INSULT", "PROFANITY", "THREAT")
-# The identifier guesses wildly on a few words. Another language must be this likely, and so many times likelier than
-# the fallback, to be taken in its place.
+# The identifier guesses wildly on a few words. To replace the fallback, a language must be likely, and many times
+# likelier than the fallback. To be the reason for an error, it must be sure.
 LIKELY, SURE, CLEAR_ODDS = 0.2, 0.6, 10.0
+OWN_WEIGHT = 0.01
 
 Scores = dict[str, float]
 
@@ -38,6 +41,30 @@ def _attribute(name: str) -> str:
 def language_code(tag: str) -> str:
     """The language of a tag such as en-US or pt_BR."""
     return tag.strip().lower().replace("_", "-").partition("-")[0]
+
+
+class Trust(Enum):
+    """How a comment's language was decided."""
+
+    GUESSED = auto()
+    STATED = auto()
+    # The model doubts the stated language, but the comment is too short to show another. So the client's word stands.
+    INSISTED = auto()
+
+
+class Guess(NamedTuple):
+    """What the identifier makes of a comment, and whether that has any Latin letter."""
+
+    probabilities: dict[str, float]
+    is_latin: bool
+
+    def likelihood(self, language: str) -> float:
+        """Its probability, with those of the languages that it is often taken for."""
+        return sum(self.probabilities.get(code, 0.0) for code in (language, *RELATIVES.get(language, ())))
+
+    def likeliest(self, languages: Iterable[str]) -> str:
+        # Two languages that are each other's relatives have the same likelihood, so their own probabilities count too.
+        return max(languages, key=lambda code: self.likelihood(code) + OWN_WEIGHT * self.probabilities.get(code, 0.0))
 
 
 class Scored(NamedTuple):
@@ -74,40 +101,42 @@ class ToxicityModels:
 
     async def score(self, request: Request, texts: list[str], attributes: list[str], stated: list[str]) -> Scored:
         """The first text is the comment, which decides the language. The others are parts of it."""
+        ask = partial(self._ask, request, texts, attributes)
         for language in stated:
             self._models(language, attributes)
         tried = stated if len(stated) == 1 else []
-        if tried and (found := await self._ask(request, texts, attributes, stated[0], is_stated=True)):
+        if tried and (found := await ask(stated[0], Trust.STATED)):
             return found
         # A client may state one language for all comments, so text that its model cannot read is identified too.
-        (probabilities,) = await self._identifier.submit(Job(_identify), texts[:1], request.is_disconnected)
-        for language in dict.fromkeys(self._choices(probabilities, attributes, stated)):
-            if language not in tried and (found := await self._ask(request, texts, attributes, language)):
-                return found
-        detected, probability = next(iter(probabilities.items()))
-        if detected in (NO_LANGUAGE, *self._readers) or probability < LIKELY:
-            message = "The comment's language could not be detected, and no model here can read the comment."
-            raise Refused(message, detail={"errorType": "LANGUAGE_DETECTION_FAILED"})
-        raise self._unsupported(attributes[0], detected)
-
-    def _choices(self, probabilities: dict[str, float], attributes: list[str], stated: list[str]) -> Iterator[str]:
-        """The languages to try, until the model of one can read the comment."""
-
-        def likelihood(language: str) -> float:
-            return sum(probabilities.get(code, 0.0) for code in (language, *RELATIVES.get(language, ())))
-
-        def likeliest(languages: Iterable[str]) -> str:
-            return max(languages, key=lambda code: likelihood(code) + probabilities.get(code, 0.0), default=fallback)
-
+        (guess,) = await self._identifier.submit(Job(_identify), texts[:1], request.is_disconnected)
         fallback = stated[0] if stated and self._fallback not in stated else self._fallback
-        best = likeliest(stated or self._readers)
+        for language in dict.fromkeys(self._choices(guess, attributes, stated, fallback)):
+            if language not in tried and (found := await ask(language, Trust.GUESSED)):
+                return found
+        detected = guess.likeliest(guess.probabilities)
+        if detected not in (NO_LANGUAGE, *self._readers) and guess.likelihood(detected) >= SURE:
+            raise self._unsupported(attributes[0], detected)
+        if stated and guess.is_latin and (found := await ask(fallback, Trust.INSISTED)):
+            return found
+        raise Refused(
+            "The comment's language could not be detected. If you know it, give it in 'languages'.",
+            detail={"errorType": "LANGUAGE_DETECTION_FAILED"},
+        )
+
+    def _choices(self, guess: Guess, attributes: list[str], stated: list[str], fallback: str) -> Iterator[str]:
+        """The languages to try, until the model of one can read the comment."""
+        if not self._readers:
+            raise self._unsupported(attributes[0], guess.likeliest(guess.probabilities))
+        best = guess.likeliest(stated or self._readers)
         # A mere guess must not turn a line that the fallback can score into an error.
         least = LIKELY if self._is_ready(best, attributes) else SURE
-        if likelihood(best) >= max(least, CLEAR_ODDS * likelihood(fallback)):
+        if guess.likelihood(best) >= max(least, CLEAR_ODDS * guess.likelihood(fallback)):
             yield best
         yield fallback
-        best = likeliest(self._readers)
-        if likelihood(best) >= NEARLY_AS_LIKELY * max(probabilities.values()):
+        # Few languages share a script other than Latin, so there a weak guess will do.
+        best = guess.likeliest(self._readers)
+        least = LIKELY if guess.is_latin else NEARLY_AS_LIKELY * max(guess.probabilities.values())
+        if guess.likelihood(best) >= least:
             yield best
 
     def _is_ready(self, language: str, attributes: list[str]) -> bool:
@@ -115,33 +144,33 @@ class ToxicityModels:
         return all(any(not offer.unavailable() for offer in readers.get(name, ())) for name in attributes)
 
     def _models(self, language: str, attributes: list[str]) -> dict[Offer, list[str]]:
-        """The model for each attribute. One that is not downloaded is chosen only if there is no other."""
+        """Each model that is needed, with the attributes that it scores."""
         chosen = defaultdict(list)
         for attribute in attributes:
-            if not (offers := self._readers.get(language, {}).get(attribute)):
-                raise self._unsupported(attribute, language)
-            chosen[next((offer for offer in offers if not offer.unavailable()), offers[0])].append(attribute)
+            offers = self._readers.get(language, {}).get(attribute, [])
+            if not (offer := next((offer for offer in offers if not offer.unavailable()), None)):
+                raise self._unsupported(attribute, language, offers[0].unavailable() if offers else None)
+            chosen[offer].append(attribute)
         return chosen
 
     async def _ask(
-        self, request: Request, texts: list[str], attributes: list[str], language: str, is_stated: bool = False
+        self, request: Request, texts: list[str], attributes: list[str], language: str, trust: Trust
     ) -> Scored | None:
         """None if a model cannot read the comment."""
         merged: list[Scores] = [{} for _ in texts]
         for offer, own in self._models(language, attributes).items():
-            languages = () if is_stated or offer.manifest.learned.get("languages") else offer.info.languages
-            found = await offer.ask(request, _scores, texts, languages=languages)
+            found = await offer.ask(request, _scores, texts, languages=offer.info.languages, trust=trust)
             if not found[0]:
                 return None
             for scores, each in zip(merged, found, strict=True):
                 scores |= {attribute: each[attribute] for attribute in own if each}
         return Scored(language, merged)
 
-    def _unsupported(self, attribute: str, language: str) -> Refused:
-        supported = sorted(code for code, readers in self._readers.items() if attribute in readers)
+    def _unsupported(self, attribute: str, language: str, remedy: str | None = None) -> Refused:
+        supported = ", ".join(sorted(code for code, readers in self._readers.items() if attribute in readers))
+        remedy = remedy or f"The models on this server score it in: {supported or 'no language'}."
         return Refused(
-            f"Attribute {attribute} does not support request languages: {language}. "
-            f"The models on this server score it in: {', '.join(supported) or 'no language'}.",
+            f"Attribute {attribute} does not support request languages: {language}. {remedy}",
             detail={
                 "errorType": "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE",
                 "languageNotSupportedByAttributeError": {"attribute": attribute, "detectedLanguages": [language]},
@@ -149,15 +178,18 @@ class ToxicityModels:
         )
 
 
-def _identify(_: object, texts: list[str]) -> Iterator[dict[str, float]]:
-    return (language_probabilities(text[:SAMPLE_CHARACTERS].lower()) for text in texts)
+def _identify(_: object, texts: list[str]) -> Iterator[Guess]:
+    for text in texts:
+        sample = text[:SAMPLE_CHARACTERS].lower()
+        yield Guess(language_probabilities(sample), bool(LATIN.search(sample)))
 
 
-def _scores(model: Classifier, texts: list[str], languages: Sequence[str]) -> Iterator[Scores]:
-    """Empty for a text with no verdict. `languages` are checked here, for a model that would itself judge any text."""
+def _scores(model: Classifier, texts: list[str], languages: Sequence[str], trust: Trust) -> Iterator[Scores]:
+    """Empty for a text with no verdict."""
     foreign = [False] * len(texts)
-    if languages:
+    # Some models, such as older exports, would themselves judge text in any language.
+    if trust is Trust.GUESSED and not model.languages and UNDETERMINED not in languages:
         foreign = LanguageGate(languages).unreadable(texts, foreign, lambda parts: [])
     for (prediction, readable, categories), is_foreign in zip(model.findings(texts), foreign, strict=True):
-        scores = prediction.scores | categories if readable and not is_foreign else {}
-        yield {_attribute(name): score for name, score in scores.items()}
+        is_scored = trust is Trust.INSISTED or (readable and not is_foreign)
+        yield {_attribute(name): score for name, score in (prediction.scores | categories).items() if is_scored}

@@ -17,7 +17,7 @@ from zoo.data.documents import read_documents
 from zoo.data.fetch import fetch
 from zoo.data.frames import TEST_ROWS, Frame, as_table
 from zoo.data.labels import find_columns
-from zoo.data.languages import main_languages
+from zoo.data.languages import UNDETERMINED, main_languages
 from zoo.errors import ZooError
 from zoo.files import last_name
 from zoo.progress import is_first_process, report
@@ -27,7 +27,6 @@ from zoo.workflows.evaluate import file_source
 from zoo.workflows.load import Reference, locate, resolve
 from zoo.workflows.recipes import build_recipe
 
-UNDETERMINED = "und"
 LANGUAGE_ROWS, LANGUAGE_CHARACTERS, SHOWN_LABELS = 20_000, 500, 30
 
 

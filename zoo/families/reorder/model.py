@@ -65,7 +65,8 @@ class BeamReorderer(ABC):
     def _search(self, texts: str | Iterable[str], beam: int) -> Iterator[SearchResult]:
         positions = CPU_POSITIONS if self._device.type == "cpu" else GPU_POSITIONS
         for chunk in text_chunks(texts):
-            bags, by_count = list(map(self.bag, chunk)), defaultdict(list)
+            bags = [self.bag(text, f"The text that begins '{text.strip()[:40]}'") for text in chunk]
+            by_count = defaultdict(list)
             found: dict[int, SearchResult] = {}
             for index, bag in enumerate(bags):
                 by_count[len(bag)].append(index)
@@ -74,12 +75,12 @@ class BeamReorderer(ABC):
                     found |= dict(zip(rows, self._search_same_length([bags[row] for row in rows], beam), strict=True))
             yield from (found[index] for index in range(len(bags)))
 
-    def bag(self, text: str) -> list[str]:
+    def bag(self, text: str, subject: str = "The text") -> list[str]:
         """The text's words, sorted so that every shuffle is the very same computation."""
         if len(words := text.split(maxsplit=self.max_words)) > self.max_words:
             raise ZooError(
-                f"The text that begins '{text.strip()[:40]}' has more than {self.max_words} words, which is this "
-                "model's limit. Give one sentence at a time."
+                f"{subject} has more than {self.max_words} words, which is this model's limit. "
+                "Give one sentence at a time."
             )
         return sorted(words)
 
