@@ -123,6 +123,10 @@ class Family(ABC, Generic[Config, Model]):
     def evaluate(self, config: Config, model: Model, request: EvalRequest) -> EvalResult:
         """Measure the model, or one of its baselines, variants or ablations."""
 
+    def data_baselines(self, config: Config, evaluation: Evaluation) -> Mapping[str, Callable[[], object]]:
+        """Baselines for one evaluation that need no training run, and so can be measured for a finished model too."""
+        return {}
+
     def ablations(self, config: Config) -> Mapping[str, Config]:
         """Changed copies of the recipe, by title. The workflow trains and measures each after the model itself."""
         return {}

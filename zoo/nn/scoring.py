@@ -14,6 +14,8 @@ CPU_LOGITS, GPU_LOGITS = 2**22, 2**26
 STREAM_WINDOW = 256
 MAX_STREAM_ROWS, MIN_ROW_TOKENS = 32, 5000
 BATCH_LIMITS, WINDOW = Limits(rows=64), 32
+# The CPU's kernel rearranges the weights at each call, which takes as long as reading some 25 tokens of one text.
+WINDOW_POSITIONS = 2048
 
 
 class Scores(NamedTuple):
@@ -99,9 +101,11 @@ def windows(encoder: AwdLstmEncoder, texts: Sequence[Sequence[int]]) -> Iterator
         rows = batch.tolist()
         marked = [[END, *texts[row], END] for row in rows]
         lengths = np.array([len(ids) - 1 for ids in marked])
-        state = encoder.initial_state(len(rows))
-        for start in range(0, lengths[0], WINDOW):
-            alive, steps = int((lengths > start).sum()), min(WINDOW, lengths[0] - start)
+        state, start = encoder.initial_state(len(rows)), 0
+        while alive := int((lengths > start).sum()):
+            # A few long texts get long windows, up to where the first of them ends.
+            steps = max(WINDOW, min(WINDOW_POSITIONS // alive, lengths[alive - 1] - start))
+            steps = min(steps, lengths[0] - start)
             block = np.full((steps + 1, alive), END)
             for column in range(alive):
                 span = marked[column][start : start + steps + 1]
@@ -110,3 +114,4 @@ def windows(encoder: AwdLstmEncoder, texts: Sequence[Sequence[int]]) -> Iterator
             states, _, state = encoder(ids[:-1], [(hidden[:alive], cell[:alive]) for hidden, cell in state])
             mask = np.arange(start, start + steps)[:, None] < lengths[:alive]
             yield Window(rows[:alive], states, ids[1:], torch.from_numpy(mask).to(device))
+            start += steps

@@ -1,6 +1,6 @@
 """Measuring a trained model, its baselines and its ablations, and writing its results and card."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -24,13 +24,14 @@ def describe(config: Recipe, evaluator: Evaluator, artifact: Artifact, job: Job,
     results = _measure(config, evaluator, artifact, model)
     variants = {**trained.variants, **_ablations(config, job, model)}
     studies = [*_compare(evaluator, trained.baselines, baseline=True), *_compare(evaluator, variants, baseline=False)]
+    studies += _data_baselines(config, evaluator, config.evaluations)
     recorded = {"studies": studies, "tables": results.tables + trained.tables, "training": trained.training}
     _write_results(artifact, results.model_copy(update=recorded), trained.log)
     return model
 
 
 def describe_again(config: Recipe, evaluator: Evaluator, artifact: Artifact, device: str | None) -> None:
-    """Renew a finished model's results and card. Its baselines need the run's own files, so they stay as recorded."""
+    """Renew a finished model's results and card. Baselines that need the run's own files stay as recorded."""
     results = artifact.results()
     wanted = Results(manifest=artifact.digest, evaluations=_portable_evaluations(config, evaluator))
     old, new = (each.model_dump()["evaluations"] for each in (results, wanted))
@@ -44,6 +45,7 @@ def describe_again(config: Recipe, evaluator: Evaluator, artifact: Artifact, dev
             if table.title not in remade and not any(title in table.title for title in changed.values())
         ]
         studies = [study for study in results.studies if study.evaluation not in changed]
+        studies += _data_baselines(config, evaluator, [name for name in new if new[name] != old.get(name)])
         results = measured.model_copy(
             update={"studies": studies, "tables": measured.tables + tables, "training": results.training}
         )
@@ -86,16 +88,24 @@ def _ablations(config: Recipe, job: Job, model: object) -> dict[str, Callable[[]
     return {title: partial(train, ablation) for title, ablation in family.ablations(config).items()}
 
 
-def _compare(evaluator: Evaluator, systems: Mapping[str, Callable[[], object]], baseline: bool) -> Iterator[Study]:
+def _compare(
+    evaluator: Evaluator, systems: Mapping[str, Callable[[], object]], baseline: bool, only: str | None = None
+) -> Iterator[Study]:
     """Build and measure the systems one at a time, so that only one is in memory."""
     if not evaluator.evaluations:
         return
     for system, build in systems.items():
         report(f"Measuring for comparison: {system}")
         model = build()
-        for name in evaluator.evaluations:
+        for name in [only] if only else evaluator.evaluations:
             for metric, measured in evaluator.measure(model, name).metrics.items():
                 yield Study(system=system, evaluation=name, name=metric, value=measured.value, baseline=baseline)
+
+
+def _data_baselines(config: Recipe, evaluator: Evaluator, names: Iterable[str]) -> Iterator[Study]:
+    for name in names:
+        systems = family_of(config.model_type).data_baselines(config, config.evaluations[name])
+        yield from _compare(evaluator, systems, baseline=True, only=name)
 
 
 def _portable_evaluations(config: Recipe, evaluator: Evaluator) -> dict[str, Evaluation]:

@@ -1,6 +1,6 @@
 """AWD-LSTM language models."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from zoo.artifacts.artifact import Artifact
@@ -11,6 +11,7 @@ from zoo.families.base import EvalRequest, EvalResult, Family, Job, Loaded, Trai
 from zoo.families.language_model.config import LanguageModelConfig
 from zoo.families.language_model.model import LanguageModel
 from zoo.families.language_model.words import typed_part
+from zoo.recipe import Evaluation
 from zoo.texts import require_count
 
 if TYPE_CHECKING:
@@ -58,6 +59,11 @@ class LanguageModelFamily(Family[LanguageModelConfig, LanguageModel]):
         from zoo.families.language_model.evaluate import evaluate
 
         return evaluate(config, model, request)
+
+    def data_baselines(self, config: LanguageModelConfig, evaluation: Evaluation) -> dict[str, Callable[[], object]]:
+        from zoo.families.language_model.evaluate import word_frequencies
+
+        return {"word frequencies": lambda: word_frequencies(config)} if evaluation.kind == "completion" else {}
 
     def run(
         self,

@@ -10,11 +10,14 @@ import numpy as np
 from zoo.batching import END
 from zoo.data.corpus import prepare
 from zoo.data.documents import read_documents, read_records
+from zoo.data.fetch import fetch
 from zoo.data.ngram import NGram
 from zoo.data.tokenizers import Tokenizer
 from zoo.errors import ZooError
 from zoo.families.base import EvalRequest, EvalResult
+from zoo.families.language_model import evaluate_typing
 from zoo.families.language_model.config import LanguageModelConfig
+from zoo.families.language_model.evaluate_typing import WordFrequencies
 from zoo.families.language_model.model import LanguageModel
 from zoo.metrics.values import exponential, fraction, fraction_tolerance, ratio
 from zoo.nn.scoring import Scores
@@ -46,12 +49,35 @@ class NGramBaseline:
         return Scores(np.add.reduceat(log_probabilities, np.cumsum(lengths) - lengths), lengths, None)
 
 
+def word_frequencies(config: LanguageModelConfig) -> WordFrequencies:
+    """Of the training text. Sources that are only trained on, such as a related language, are left out."""
+    sources = {name: source for name, source in config.data.items() if source.split != "train"}
+    if all(source.split for source in sources.values()):
+        sources = config.data
+    corpus = prepare({name: fetch(source) for name, source in sources.items()}, config.split)
+    return WordFrequencies(corpus.training_text())
+
+
 def check(config: LanguageModelConfig, request: EvalRequest) -> None:
-    for _ in _pairs(request) if request.evaluation.kind == "pairs" else _texts(config, request):
-        pass
+    if request.evaluation.kind == "completion":
+        evaluate_typing.require_words(list(_texts(config, request)))
+    elif request.evaluation.kind == "ranking":
+        evaluate_typing.with_faults(list(_texts(config, request)))
+    else:
+        for _ in _pairs(request) if request.evaluation.kind == "pairs" else _texts(config, request):
+            pass
 
 
-def evaluate(config: LanguageModelConfig, model: LanguageModel | NGramBaseline, request: EvalRequest) -> EvalResult:
+def evaluate(
+    config: LanguageModelConfig, model: LanguageModel | NGramBaseline | WordFrequencies, request: EvalRequest
+) -> EvalResult:
+    if request.evaluation.kind in ("completion", "ranking"):
+        if isinstance(model, NGramBaseline):
+            return EvalResult({})
+        sentences = [text for text in _texts(config, request) if text]
+        if isinstance(model, LanguageModel) and request.evaluation.kind == "ranking":
+            return EvalResult(evaluate_typing.measure_ranking(model, sentences, request.quick))
+        return EvalResult(evaluate_typing.measure_completion(model, sentences, request.quick))
     assert isinstance(model, NetworkScorer | NGramBaseline)
     limit = QUICK_TEXTS if request.quick else None
     if request.evaluation.kind == "pairs":

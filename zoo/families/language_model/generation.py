@@ -86,7 +86,7 @@ class Generator(Reader):
         random, ids = np.random.default_rng(seed), self.context(prompt)
         new_word = not prompt or prompt[-1].isspace()
         state, first = None, 0
-        if max_tokens and not new_word:
+        if max_tokens and not new_word and ids[-1] != END:
             # It has a generator of its own, so a prompt that ends between pieces draws what it would without healing.
             state, finished = self._finish_piece(prompt, ids, sampling, random.spawn(1)[0])
             if finished:

@@ -1,4 +1,9 @@
-"""Scores for candidate texts that are fair to length."""
+"""Scores for candidate texts that are fair to length.
+
+Every token lowers a text's log probability, so that alone prefers the candidate that leaves a word out. Here each token
+earns a reward, like the word insertion bonus of speech recognition: a fraction of its cost under a unigram model, as in
+the syntactic log-odds ratio (SLOR; Pauls and Klein 2012). A word that only repeats the one before it earns nothing.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,8 +18,12 @@ from zoo.families.language_model.reading import LINE_BREAKS, UNSPACED, Reader, R
 from zoo.numerics import log_softmax, softmax
 from zoo.texts import chunks
 
-UNIGRAM_WEIGHT = 0.65
-UNFINISHED = math.exp(-3)
+# Chosen on Malay validation text, where a lower weight lets dropped words pass and a higher one lets wrong words in.
+# It is a fraction of the model's own costs, so it serves any language and tokenizer.
+UNIGRAM_WEIGHT = 0.7
+# A candidate need not be a whole paragraph. Stopping after any word counts this much, against 1 for a paragraph's end.
+UNFINISHED = 0.05
+EXPECTED = math.log(0.05)
 SAMPLES, SAMPLE_TOKENS, SMOOTHING = 32, 32, 0.1
 BATCH_LIMITS, POSITIONS_AT_ONCE = Limits(padding=200, rows=64), 512
 # A word or phrase that is said again at once. A hyphen makes it reduplication, as in kanak-kanak.
@@ -28,6 +37,8 @@ CLOSING = regex.compile(r"[\p{Pe}\p{Pf}\u3000-\u303f\uff00-\uff65,.;:!?%\u060c\u
 
 
 class Ranker:
+    """Scores candidates to follow a context."""
+
     def __init__(self, reader: Reader, run: Run) -> None:
         self._reader, self._run = reader, run
 
@@ -55,7 +66,8 @@ class Ranker:
         state = self._reader.read(ids[: start - 1])[1] if start > 1 else None
         for chunk in chunks(candidates):
             texts = [[ids[start - 1], *self._encode(ids[start:], tail, context, text)] for text in chunk]
-            yield from (self._log_probabilities(texts, state) + [self._reward(text[1:]) for text in texts]).tolist()
+            for text, found in zip(texts, self._log_probabilities(texts, state), strict=True):
+                yield float(found.sum() + self._rewards[text[1:]] @ self._is_new(text[1:], found))
 
     def _encode(self, tail_ids: list[int], tail: str, context: str, candidate: str) -> list[int]:
         tokenizer = self._reader.tokenizer
@@ -68,24 +80,26 @@ class Ranker:
         line = LINE_BREAKS.split(candidate, maxsplit=1)[0].rstrip()
         return tokenizer.encode_part(tail + line) + ids[len(tokenizer.encode(line)) :]
 
-    def _reward(self, ids: list[int]) -> float:
+    def _is_new(self, ids: list[int], log_probabilities: np.ndarray) -> np.ndarray:
+        """Whether each token is outside any repeat. One that the model finds `EXPECTED` is reduplication."""
         pieces = [self._reader.tokenizer.pieces[token] for token in ids]
-        text = b"".join(pieces).decode()
-        # The character in which each piece ends.
-        characters = np.cumsum(np.frombuffer(b" " + text.encode(), np.uint8) & 0xC0 != 0x80) - 2
-        ends = characters[np.cumsum([len(piece) for piece in pieces], dtype=int)]
-        new = np.ones(len(text) + 1, bool)
-        for repeat in REPEAT.finditer(text):
-            new[slice(*repeat.span("again"))] = False
-        return float(self._rewards[ids] @ new[ends])
+        spelled = b"".join(pieces)
+        # For each byte, and then for each piece, the character in which it begins.
+        characters = np.cumsum(np.frombuffer(spelled + b" ", np.uint8) & 0xC0 != 0x80) - 1
+        starts, new = characters[np.cumsum([0, *map(len, pieces)])[:-1]], np.ones(len(ids), bool)
+        for repeat in REPEAT.finditer(spelled.decode()):
+            first, end = np.searchsorted(starts, repeat.span("again"))
+            if log_probabilities[first:end].sum() < EXPECTED:
+                new[first:end] = False
+        return new
 
-    def _log_probabilities(self, texts: Sequence[list[int]], before: State | None) -> np.ndarray:
-        """Of each text's ids after the first, and then of its stopping there."""
-        totals, stops = np.zeros(len(texts)), np.where(self._reader.continues_word, 0, UNFINISHED)
+    def _log_probabilities(self, texts: Sequence[list[int]], before: State | None) -> list[np.ndarray]:
+        """For each text, those of its ids after the first, and then that of its stopping there."""
+        found, stops = [np.zeros(0)] * len(texts), np.where(self._reader.continues_word, 0, UNFINISHED)
         stops[END] = 1
         for rows, ids, lengths in padded_groups([[*text, END] for text in texts], BATCH_LIMITS):
             state = before and [part.repeat(len(rows), axis=1) for part in before]
-            size = POSITIONS_AT_ONCE // len(rows)
+            size, windows = POSITIONS_AT_ONCE // len(rows), []
             for start in range(0, ids.shape[1] - 1, size):
                 places = np.arange(start, min(start + size, ids.shape[1] - 1))
                 logits, _, state = self._run(ids[:, places], state)
@@ -93,8 +107,10 @@ class Ranker:
                 chosen = np.take_along_axis(following, ids[:, places + 1, None], axis=2)[:, :, 0]
                 last = places == lengths[:, None] - 2
                 chosen[last] = np.log(np.exp(following[last], dtype=float) @ stops)
-                totals[rows] += (chosen * (places < lengths[:, None] - 1)).sum(axis=1, dtype=float)
-        return totals
+                windows.append(chosen)
+            for row, values, length in zip(rows, np.concatenate(windows, axis=1, dtype=float), lengths, strict=True):
+                found[row] = values[: length - 1]
+        return found
 
 
 def _needs_space(context: str, candidate: str) -> bool:

@@ -130,21 +130,24 @@ class Reader:
                     reached[path[: length + 1]] = total, log_softmax(logits), state
             return True
 
-        def cover(path: tuple[int, ...], typed: bytes, token: int) -> Cover:
-            total, following, state = reached[path]
-            added = self.tokenizer.pieces[token][len(typed) :]
-            return Cover(total + float(following[token]), token, typed, added, path[shared:], state)
-
         reach(own, -math.inf)
-        covers = [cover(own, self.tokenizer.pieces[ids[-1]], ids[-1])]
+        best = reached[own][0] + float(reached[own][1][ids[-1]])
         if ids[-1] in self.tokenizer.unprintable:
             # The unknown word stands for at least as many words as the model knows, and only one of them was typed.
-            covers[0] = covers[0]._replace(log_probability=covers[0].log_probability - math.log(self.tokenizer.size))
+            best -= math.log(self.tokenizer.size)
+        found = [(own, self.tokenizer.pieces[ids[-1]], [ids[-1]], np.array([best]))]
         for path, typed in splits.items():
-            if reach(path, max(each.log_probability for each in covers) - NEGLIGIBLE):
-                covers += [cover(path, typed, token) for token in self._longer_pieces(typed)]
-        total = float(np.logaddexp.reduce([each.log_probability for each in covers]))
-        return Healed(start + shared, [each._replace(log_probability=each.log_probability - total) for each in covers])
+            if (tokens := self._longer_pieces(typed)) and reach(path, best - NEGLIGIBLE):
+                scores = reached[path][0] + reached[path][1][tokens].astype(float)
+                found.append((path, typed, tokens, scores))
+                best = max(best, scores.max())
+        total, pieces = np.logaddexp.reduce(np.concatenate([each[-1] for each in found])), self.tokenizer.pieces
+        covers = [
+            Cover(score, token, typed, pieces[token][len(typed) :], path[shared:], reached[path][2])
+            for path, typed, tokens, scores in found
+            for token, score in zip(tokens, (scores - total).tolist(), strict=True)
+        ]
+        return Healed(start + shared, covers)
 
     def _splits(self, prompt: str, ids: list[int]) -> tuple[int, dict[tuple[int, ...], bytes]]:
         """An index of `ids`, and each path from there that leaves the start of a longer piece, with that start."""

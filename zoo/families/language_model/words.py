@@ -6,7 +6,7 @@ search over pieces, a batch at a time.
 
 import heapq
 import math
-from collections import Counter
+from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 import regex
 
 from zoo.batching import END
+from zoo.data.tokenizers import WordTokenizer
 from zoo.families.language_model.reading import LONGEST_WORD, UNSPACED, Cover, Reader, Run, State, last_word
 from zoo.numerics import log_softmax, softmax
 from zoo.texts import normalize
@@ -25,10 +26,15 @@ WORD_START = regex.compile(r"(?:\w+(?:[-'\u2019]\w+)*[-'\u2019]?)?")
 # A step takes hardly longer for this many rows than for four, since it is bound by reading the weights.
 MIN_ROWS, MAX_ROWS = 16, 256
 PREFIXES_PER_WORD, EXPANSIONS_PER_WORD = 8, 40
-# `next_words` finishes the prompt's last word when it is less likely than this to be whole.
-UNFINISHED = 0.01
+# `next_words` finishes the prompt's last word when it is less likely than this to be whole. In Malay validation text,
+# that holds for 7 in 8 unfinished words, and 1 in 400 whole ones.
+UNFINISHED = 0.003
 # To keep up with typing, `complete` reads only so many tokens, and soon follows only the prefixes that are likely.
 TYPING_TOKENS, FULL_STEPS, LIKELY = 24, 2, 0.02
+# Letters begin no word if they cost more than this many nats for each byte, and as many again. Random letters do.
+GIBBERISH = 4.0
+# Fewer capitals than this may be an abbreviation and the start of a name.
+CAPS_LOCK = 7
 
 
 class Prefix(NamedTuple):
@@ -41,11 +47,11 @@ class Prefix(NamedTuple):
     row: int = 0
 
 
-class Start(NamedTuple):
-    """What a search begins with: prefixes, and words that need no further step."""
+class Frontier(NamedTuple):
+    """The prefixes that a search has still to follow, and the words that it has found."""
 
     prefixes: list[Prefix]
-    words: Counter[str]
+    words: defaultdict[str, float]
 
 
 class WordSearch:
@@ -61,128 +67,156 @@ class WordSearch:
         if ids[-1] == END:
             return self._search(self._new_word(prompt, *self._reader.read(ids), count), count)
         covers = self._reader.heal(prompt, ids).covers
-        logits, state = self._reader.read(ids[-1:], covers[0].state)
         if UNSPACED.match(prompt[-1]):
-            return self._search(self._unspaced_text(covers, logits, state, count, attached=False), count)
+            return self._search(self._unspaced_text(covers, count, attached=False), count)
+        logits, state = self._reader.read(ids[-1:], covers[0].state)
         if typed := last_word(prompt):
-            ends = np.exp(covers[0].log_probability + log_softmax(logits))[~self._reader.continues_word].sum()
-            if ends < UNFINISHED and (words := self._search(self._typed_word(typed, covers), count)):
+            whole = math.exp(covers[0].log_probability) * softmax(logits)[~self._reader.continues_word].sum()
+            if whole < UNFINISHED and (words := self._search(self._typed_word(typed, covers), count)):
                 return words
         return self._search(self._new_word(prompt, logits, state, count), count)
 
     def complete(self, prompt: str, count: int) -> Words:
-        typed = last_word(prompt)
+        typed, ending = last_word(prompt), prompt[-TYPING_TOKENS * LONGEST_WORD :]
         if len(typed) == LONGEST_WORD:
             return []
-        # The model has read accents as composed characters, however a keyboard sends them.
-        prompt = normalize("NFC", prompt[-TYPING_TOKENS * LONGEST_WORD :])
-        ids = self._reader.context(prompt)
-        ids = ids[-TYPING_TOKENS:] if len(ids) <= TYPING_TOKENS else [END, *ids[self._window_start(ids) :]]
-        if not typed and not UNSPACED.match(prompt[-1:]):
-            return self._search(self._new_word(prompt, *self._reader.read(ids), count), count, hurried=True)
-        covers = self._reader.heal(prompt, ids).covers
-        if typed:
-            return self._search(self._typed_word(typed, covers), count, hurried=True)
-        start = self._unspaced_text(covers, *self._reader.read(ids[-1:], covers[0].state), count, attached=True)
-        typed = _likeliest_start(prompt, covers)
-        return [(typed + text, probability) for text, probability in self._search(start, count, hurried=True)]
+        # The model has read accents as composed characters, and hardly any text that is all in capitals.
+        ending, capitals = normalize("NFC", ending), self._has_caps_lock(ending, typed)
+        if capitals:
+            ending = "\n".join(line.capitalize() for line in ending.split("\n"))
+        ids = self._reader.context(ending)
+        if len(ids) > TYPING_TOKENS:
+            ids = [END, *ids[min(len(ids) - TYPING_TOKENS, self._reader.tail(ids)[0]) :]]
+        read = last_word(ending)
+        if ids[-1] == END or not (read or UNSPACED.match(ending[-1])):
+            start = self._new_word(ending, *self._reader.read(ids), count)
+            typed = read = ""
+        elif read:
+            covers = self._reader.heal(ending, ids).covers
+            if self._is_gibberish(read, covers[0]):
+                return []
+            start = self._typed_word(read, covers)
+        else:
+            covers = self._reader.heal(ending, ids).covers
+            typed, start = _last_piece(prompt, covers), self._unspaced_text(covers, count, attached=True)
+        words = defaultdict[str, float](float)
+        for word, probability in self._search(start, count, hurried=True):
+            added = word[len(read) :]
+            words[typed + (added.upper() if capitals else added)] += probability
+        return _likeliest(words, count)
 
-    def _window_start(self, ids: list[int]) -> int:
-        return min(len(ids) - TYPING_TOKENS, self._reader.tail(ids)[0])
+    def _has_caps_lock(self, prompt: str, typed: str) -> bool:
+        """Whether to read the prompt in lower case, and to suggest words in capitals."""
+        tokenizer = self._reader.tokenizer
+        if isinstance(tokenizer, WordTokenizer):
+            return len(typed) > 1 and typed.isupper() and typed not in tokenizer.words(typed)
+        words = prompt.rpartition("\n")[2].split()[-3:]
+        return len(words) > 1 and " ".join(words).isupper() and sum(map(str.isupper, "".join(words))) >= CAPS_LOCK
 
-    def _new_word(self, prompt: str, logits: np.ndarray, state: State, count: int) -> Start:
+    def _is_gibberish(self, typed: str, own: Cover) -> bool:
+        """A model can spell anything, so it would invent an ending for letters that no word begins with."""
+        ids = self._reader.tokenizer.encode(typed)
+        if not self._reader.tokenizer.lossless or len(ids) < 3 or 2 * len(ids) <= len(typed):
+            return False
+        # The first piece is left out, since how likely a word is to come here says nothing of its spelling.
+        following = log_softmax(self._run(np.array([[END, *ids[:-1]]]), None)[0][0, 1:])
+        cost = own.log_probability - following[np.arange(len(ids) - 1), ids[1:]].sum()
+        return bool(cost > GIBBERISH * (1 + sum(len(self._reader.tokenizer.pieces[token]) for token in ids[1:])))
+
+    def _new_word(self, prompt: str, logits: np.ndarray, state: State, count: int) -> Frontier:
         allowed = self._reader.starts_word | self._unspaced
         if prompt[-1:].strip() and not last_word(prompt):
             # As after an opening bracket, the word may follow with no space.
             allowed = allowed | self._reader.continues_word
         return self._extended([""], softmax(logits)[None] * allowed, state, count)
 
-    def _typed_word(self, typed: str, covers: list[Cover]) -> Start:
-        # A tokenizer of whole words may know them only in lower case.
-        shouted = not self._reader.tokenizer.lossless and len(typed) > 1 and typed.isupper()
-        prefixes = []
+    def _typed_word(self, typed: str, covers: list[Cover]) -> Frontier:
+        found = Frontier([], defaultdict(float))
         for cover in covers:
-            added = cover.added.decode(errors="replace")
-            text = typed + (added.upper() if shouted else added)
+            text = typed + cover.added.decode(errors="replace")
             if cover.token not in self._reader.tokenizer.unprintable and WORD_START.fullmatch(text):
-                prefixes.append(Prefix(math.exp(cover.log_probability), text, cover.token, cover.state))
-        return Start(prefixes, Counter())
-
-    def _unspaced_text(
-        self, covers: list[Cover], logits: np.ndarray, state: State, count: int, attached: bool
-    ) -> Start:
-        """What may be appended: the rest of the last piece, or the next. With `attached`, nothing after a space."""
-        reader = self._reader
-        allowed = self._unspaced if attached else self._unspaced | reader.starts_word | reader.continues_word
-        if not reader.tokenizer.lossless:
-            allowed = reader.starts_word
-        probabilities = np.exp(covers[0].log_probability + log_softmax(logits)) * allowed
-        start = self._extended([""], probabilities[None], state, count)
-        for cover in covers:
-            if WORD.fullmatch(added := cover.added.decode(errors="replace")):
-                start.words[added] += math.exp(cover.log_probability)  # type: ignore[assignment]
-        return start
-
-    def _extended(self, texts: list[str], probabilities: np.ndarray, state: State, count: int) -> Start:
-        """The likeliest ways to add a piece to the texts, given `probabilities` [texts, vocabulary]."""
-        places = np.flatnonzero(probabilities > 0)
-        values, most = probabilities.ravel()[places], max(count * PREFIXES_PER_WORD, 2 * MIN_ROWS)
-        if len(places) > most:
-            places = places[np.argpartition(values, -most)[-most:]]
-        found = Start([], Counter())
-        for place in places.tolist():
-            row, token = divmod(place, probabilities.shape[1])
-            text, probability = (texts[row] + self._reader.texts[token]).removeprefix(" "), probabilities[row, token]
-            if UNSPACED.search(text) and WORD.fullmatch(text):
-                found.words[text] += float(probability)  # type: ignore[assignment]
-            elif WORD_START.fullmatch(text):
-                found.prefixes.append(Prefix(float(probability), text, token, state, row))
+                found.prefixes.append(Prefix(math.exp(cover.log_probability), text, cover.token, cover.state))
         return found
 
-    def _search(self, start: Start, count: int, hurried: bool = False) -> Words:
+    def _unspaced_text(self, covers: list[Cover], count: int, attached: bool) -> Frontier:
+        """What may be appended: the rest of the last piece, or the next. With `attached`, nothing after a space."""
+        reader, own = self._reader, covers[0]
+        logits, state = reader.read([own.token], own.state)
+        allowed = self._unspaced
+        # In a tokenizer of whole words, every piece has a space before it.
+        if not (attached and reader.tokenizer.lossless):
+            allowed = allowed | reader.starts_word | reader.continues_word
+        found = self._extended([""], math.exp(own.log_probability) * softmax(logits)[None] * allowed, state, count)
+        for cover in covers:
+            if WORD.fullmatch(added := cover.added.decode(errors="replace")):
+                found.words[added] += math.exp(cover.log_probability)
+        return found
+
+    def _extended(self, texts: list[str], probabilities: np.ndarray, state: State, count: int) -> Frontier:
+        """The likeliest ways to add a piece to the texts, given `probabilities` [texts, vocabulary]."""
+        places, most = np.flatnonzero(probabilities), max(count, MIN_ROWS) * PREFIXES_PER_WORD
+        if len(places) > most:
+            places = places[np.argpartition(probabilities.ravel()[places], -most)[-most:]]
+        found = Frontier([], defaultdict(float))
+        for place, probability in zip(places.tolist(), probabilities.ravel()[places].tolist(), strict=True):
+            row, token = divmod(place, probabilities.shape[1])
+            text = (texts[row] + self._reader.texts[token]).removeprefix(" ")
+            if UNSPACED.search(text) and WORD.fullmatch(text):
+                found.words[text] += probability
+            elif WORD_START.fullmatch(text):
+                found.prefixes.append(Prefix(probability, text, token, state, row))
+        return found
+
+    def _search(self, start: Frontier, count: int, hurried: bool = False) -> Words:
         """A prefix is at least as likely as any word that begins with it, so the search ends when none can compete."""
-        (prefixes, words), continues = start, self._reader.continues_word
-        rows, ends = min(max(count, MIN_ROWS), MAX_ROWS), (~continues).astype(np.float32)
+        (prefixes, words), continues, breadth = start, self._reader.continues_word, max(count, MIN_ROWS)
+        rows, ends = min(breadth, MAX_ROWS), (~continues).astype(np.float32)
 
         def floor(steps: int) -> float:
             if len(words) < count:
                 return 0.0
             return max(heapq.nlargest(count, words.values())[-1], LIKELY if hurried and steps >= FULL_STEPS else 0.0)
 
-        for steps in range(max(count, MIN_ROWS) * EXPANSIONS_PER_WORD // rows):
-            least = floor(steps)
-            prefixes = sorted(
-                (each for each in prefixes if each.probability > least), key=lambda each: -each.probability
-            )
-            batch, prefixes = prefixes[:rows], prefixes[rows : count * PREFIXES_PER_WORD + rows]
+        least = floor(0)
+        for steps in range(1, breadth * EXPANSIONS_PER_WORD // rows + 1):
+            prefixes = [each for each in prefixes if each.probability > least]
+            prefixes.sort(key=lambda each: -each.probability)
+            batch, prefixes = prefixes[:rows], prefixes[rows : breadth * PREFIXES_PER_WORD]
             if not batch:
                 break
-            before = zip(*([part[:, each.row] for part in each.state] for each in batch), strict=True)
-            logits, _, state = self._run(
-                np.array([[each.token] for each in batch]), [np.stack(parts, axis=1) for parts in before]
-            )
-            probabilities = softmax(logits[:, 0]) * np.array([[each.probability] for each in batch])
+            layers = zip(*([part[:, each.row] for part in each.state] for each in batch), strict=True)
+            ids = np.array([[each.token] for each in batch])
+            logits, _, state = self._run(ids, [np.stack(parts, axis=1) for parts in layers])
+            probabilities = softmax(logits[:, 0])
             for each, following in zip(batch, probabilities, strict=True):
+                following *= each.probability
                 if WORD.fullmatch(each.text):
-                    # Another spelling of the same word in pieces is one that the tokenizer never makes.
-                    words[each.text] = max(words[each.text], float(following @ ends))  # type: ignore[assignment]
+                    # Any other way to spell the word in pieces is one that the tokenizer never takes.
+                    words[each.text] = max(words[each.text], float(following @ ends))
                 following *= continues if each.text else ~self._reader.starts_word
-            probabilities[probabilities <= floor(steps + 1)] = 0
-            found = self._extended([each.text for each in batch], probabilities, state, count)
+            least = floor(steps)
+            found = self._extended([each.text for each in batch], probabilities * (probabilities > least), state, count)
             prefixes += found.prefixes
-            words |= found.words
-        return list(words.most_common(count))
+            for word, probability in found.words.items():
+                words[word] = max(words[word], probability)
+        return _likeliest(words, count)
 
 
-def _likeliest_start(prompt: str, covers: list[Cover]) -> str:
-    """In a script without spaces, the end of the prompt that most likely begins its last piece."""
-    mass: dict[int, float] = Counter()  # type: ignore[assignment]
+def _likeliest(words: dict[str, float], count: int) -> Words:
+    return heapq.nlargest(count, words.items(), key=lambda pair: pair[1])
+
+
+def _last_piece(prompt: str, covers: list[Cover]) -> str:
+    """In a script without spaces, the end of the prompt that most likely begins a piece."""
+    mass = defaultdict[int, float](float)
     for cover in covers:
         mass[max(1, len(cover.typed.decode(errors="ignore").lstrip()))] += math.exp(cover.log_probability)
-    length = max(mass, key=mass.__getitem__)
-    # A vowel or tone mark goes with its letter.
-    found = regex.match(rf"(?r)\P{{M}}?\p{{M}}*(?=.{{{length - 1}}}\Z).{{{length - 1}}}", prompt)
-    return str(found[0]) if found else prompt[-length:]
+    length, piece = max(mass, key=mass.__getitem__), ""
+    # A vowel or tone mark stays with its letter.
+    letters: list[str] = regex.findall(r"\X", prompt[-LONGEST_WORD:])
+    while letters and len(piece) < length:
+        piece = letters.pop() + piece
+    return piece
 
 
 def typed_part(prompt: str, words: Words) -> str:
