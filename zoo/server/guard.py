@@ -38,16 +38,17 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        started = False
+        request, started = Request(scope), False
+        headers = [*HEADERS, (b"connection", b"close")] if _uses_httplib2(request) else HEADERS
 
         async def send_with_headers(message: Message) -> None:
             nonlocal started
             if message["type"] == "http.response.start":
-                started, message["headers"] = True, [*message["headers"], *HEADERS]
+                started, message["headers"] = True, [*message["headers"], *headers]
             await send(message)
 
         try:
-            self._admit(Request(scope))
+            self._admit(request)
             await self.app(scope, receive, send_with_headers)
         except Exception as error:
             # Nothing may reach uvicorn, which would log the exception's message.
@@ -83,6 +84,12 @@ class Guard:
             name = urlsplit(f"//{host}").hostname or ""
             return name in ("localhost", self.host.lower()) or ipaddress.ip_address(name).is_loopback
         return False
+
+
+def _uses_httplib2(request: Request) -> bool:
+    """Google's Python client fails with a broken pipe if it kept a connection that was since closed for being idle."""
+    headers = request.headers
+    return "httplib2" in headers.get("user-agent", "") or "gl-python" in headers.get("x-goog-api-client", "")
 
 
 def _has_key(request: Request, key: str) -> bool:

@@ -14,4 +14,6 @@ COUNT = 100
 QUEUE, GENERATION_QUEUE, QUEUE_CHARACTERS = 1024, 64, 16_000_000
 # Perspective's own limit.
 COMMENT_BYTES = 20_480
+# Longer than proxies and clients keep a connection, so that they close it first.
+IDLE_SECONDS = 75
 SHUTDOWN_SECONDS = 120

@@ -42,6 +42,7 @@ def serve(references: Sequence[str], host: str, port: int, device: str | None, r
             ws="none",
             lifespan="off",
             backlog=BACKLOG,
+            timeout_keep_alive=limits.IDLE_SECONDS,
             timeout_graceful_shutdown=limits.SHUTDOWN_SECONDS,
         )
         server = uvicorn.Server(config)
