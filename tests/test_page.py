@@ -65,7 +65,8 @@ def server(browser, tiny, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tab(browser, server):
-    return browser.new_page(base_url=server.url, permissions=["clipboard-read", "clipboard-write"])
+    permissions = ["clipboard-read", "clipboard-write"]
+    return browser.new_page(base_url=server.url, permissions=permissions, reduced_motion="reduce")
 
 
 @pytest.fixture
@@ -84,7 +85,10 @@ def page(tab, server):
     listeners = {"console": console, "request": request, "pageerror": lambda error: faults.append(error)}
     for event, listener in listeners.items():
         tab.on(event, listener)
-    tab.set_viewport_size({"width": 1200, "height": 800})
+    tab.set_viewport_size({"width": 820, "height": 600})
+    if not tab.url.startswith(server.url + "/"):
+        tab.goto("/")
+        expect(tab.get_by_role("heading", level=1)).to_be_visible()
     yield tab
     tab.unroute_all()
     for event, listener in listeners.items():
@@ -92,15 +96,19 @@ def page(tab, server):
     assert not faults
 
 
+def go(page, address):
+    """Change the view as the browser's history does, which takes a tenth of the time of loading the page."""
+    page.evaluate("to => { history.pushState(null, '', to); dispatchEvent(new PopStateEvent('popstate')); }", address)
+
+
 def visit(page, model, view=""):
-    page.goto(f"/?model={model}&view={view}")
-    expect(page.get_by_role("heading", level=1).first).to_have_text(model)
+    go(page, f"/?model={model}&view={view}")
+    assert page.title() == f"{model} · zoo"
 
 
-def ask(page, text=None):
+def ask(page, text):
     """Send the form, and give the server's reply once the page shows it."""
-    if text is not None:
-        page.locator("#text").fill(text)
+    page.locator("#text").fill(text)
     with page.expect_response("**/run", timeout=60_000) as reply:
         page.locator("#text").press("Control+Enter")
     expect(page.locator("#answer")).to_have_attribute("aria-busy", "false")
@@ -112,7 +120,7 @@ def shown(page, selector):
 
 
 def snippet(page, kind):
-    page.get_by_role("button", name=kind, exact=True).click()
+    page.get_by_role("button", name=kind, exact=True).press("Enter")
     return page.locator(".snippets pre").text_content()
 
 
@@ -129,7 +137,7 @@ def curl(command):
 
 
 def test_models_are_filtered_by_task_language_and_words_and_the_back_button_undoes_each(page):
-    page.goto("/")
+    go(page, "/")
     names = page.locator(".tile h3")
     expect(names).to_have_count(len(BUNDLED) + 3)
     page.get_by_role("button", name="Language models").click()
@@ -147,7 +155,7 @@ def test_models_are_filtered_by_task_language_and_words_and_the_back_button_undo
 
 
 def test_a_keyboard_alone_reaches_a_verdict_and_going_back_keeps_it(page):
-    page.goto("/?search=toxicity-en")
+    go(page, "/?search=toxicity-en")
     link = page.get_by_role("link", name="toxicity-en")
     expect(link).to_be_visible()
 
@@ -178,7 +186,7 @@ def test_a_keyboard_alone_reaches_a_verdict_and_going_back_keeps_it(page):
 
 
 def test_an_unknown_model_in_the_address_is_named_as_text(page):
-    page.goto("/?model=<i>gone</i>")
+    go(page, "/?model=<i>gone</i>")
     expect(page.get_by_role("alert")).to_contain_text("no model called “<i>gone</i>”")
 
 
@@ -256,14 +264,20 @@ def test_candidates_are_shown_best_first(page):
 
 def test_a_neighbour_leads_to_its_own_neighbours(page):
     visit(page, "malay2vec")
-    ask(page)
-    words = [word for word, _ in zoo.load("malay2vec").most_similar("sekolah")]
+    ask(page, "sekolah")
+    vectors = zoo.load("malay2vec")
+    words = [word for word, _ in vectors.most_similar("sekolah")]
     assert shown(page, ".name") == words
     page.locator("#answer button").first.click()
     expect(page.locator("#text")).to_have_value(words[0])
-    expect(page.locator("#answer .name")).to_have_text(
-        [word for word, _ in zoo.load("malay2vec").most_similar(words[0])]
-    )
+    expect(page.locator("#answer .name")).to_have_text([word for word, _ in vectors.most_similar(words[0])])
+
+
+def test_a_phrase_has_neighbours_and_code_that_runs(page, capsys):
+    visit(page, "malay2vec")
+    reply = ask(page, 'guru\'s "sekolah" rendah')
+    assert shown(page, ".name") == reply["neighbours"] != []
+    assert ast.literal_eval(printed_by(snippet(page, "Python"), capsys)) == reply
 
 
 def test_embeddings_are_compared(page):
@@ -296,7 +310,7 @@ def test_nested_and_crossing_mentions_are_marked_and_numbered(page):
 
 def test_pronouns_are_replaced_by_a_users_own_resolver(page):
     visit(page, "tiny-coref", "rewrite")
-    reply = ask(page)
+    reply = ask(page, "Mira met Omar. She gave him a kite.")
     assert shown(page, ".passage") == [reply["rewritten"]]
 
 
@@ -343,7 +357,6 @@ def test_arabic_runs_from_right_to_left_even_after_a_latin_word(page):
 
 def test_every_model_of_the_catalogue_has_a_form_and_an_example_for_it(page):
     models = [vars(entry.info) for entry in catalogue.newest().values()]
-    page.goto("/")
     examples = page.evaluate(
         """async models => {
             const { modesOf } = await import("./page/modes.js");
@@ -372,7 +385,7 @@ def test_waiting_is_shown_and_an_older_reply_does_not_replace_a_newer(page):
 
 def test_an_error_replaces_the_answer_and_keeps_the_text(page):
     visit(page, "reorder-en")
-    ask(page)
+    ask(page, "flows river The")
     reply = ask(page, "word " * 100)
     expect(page.get_by_role("alert")).to_have_text(reply["error"])
     expect(page.locator("#text")).to_have_value("word " * 100)
@@ -412,7 +425,7 @@ def test_nothing_is_wider_than_a_phone(page):
         return page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth")
 
     page.set_viewport_size({"width": 320, "height": 640})
-    page.goto("/")
+    go(page, "/")
     expect(page.locator(".tile").first).to_be_visible()
     assert overflow() == 0
     visit(page, "toxicity-en")
