@@ -1,6 +1,7 @@
 """Perspective's comments:analyze, through Google's own client."""
 
 import json
+import time
 
 import httplib2
 import pytest
@@ -87,11 +88,19 @@ def test_a_wrong_key_is_refused(server):
     assert raised.value.status_code == 401
 
 
+def test_the_client_survives_a_pause_between_comments():
+    prelude = "from zoo.server import limits; limits.IDLE_SECONDS = 0.1"
+    with running_server(prelude=prelude) as server, build(server, KEY) as client:
+        for _ in range(2):
+            time.sleep(0.4)
+            with pytest.raises(HttpError, match="COMMENT_EMPTY"):
+                client.comments().analyze(body={"comment": {"text": ""}}).execute()
+
+
 def test_the_categories_are_attributes(analyze, english):
     reply, expected = analyze(RUDE, list(CATEGORIES)), english.explain(RUDE).categories
-    assert {CATEGORIES[name]: summary(reply, name) for name in reply["attributeScores"]} == pytest.approx(
-        expected, 1e-3
-    )
+    found = {CATEGORIES[name]: summary(reply, name) for name in reply["attributeScores"]}
+    assert found == pytest.approx(expected, abs=1e-5)
 
 
 def test_keys_and_values_are_taken_as_clients_send_them(server):

@@ -1,4 +1,4 @@
-"""The server's guards, limits, queues and signals. Its models here are scripted, so that a test decides when one ends."""
+"""The server's guards, limits, queues and signals. Its models are scripted, so a test decides when one ends."""
 
 import asyncio
 import json
