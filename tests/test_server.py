@@ -81,6 +81,11 @@ def test_text_classification(client):
         client("toxicity-en").text_classification(KIND, function_to_apply="sigmoid")
 
 
+def test_an_option_that_is_off_does_not_change_the_format(server):
+    plain = server.post("/models/toxicity-en", {"inputs": KIND}).json
+    assert server.post("/models/toxicity-en", {"inputs": KIND, "parameters": {"explain": False}}).json == plain
+
+
 @pytest.mark.parametrize("text", ["", "Сегодня на улице прекрасная погода"])
 def test_a_text_with_no_verdict_has_no_labels(client, text):
     assert client("toxicity-en").text_classification(text) == []

@@ -92,9 +92,10 @@ async def _answer(request: Request, offer: Offer, task: str) -> Response:
     pipeline, given = PIPELINES.get(task), body.given
     if task == "text-generation" and "max_tokens" in given:
         given = {"max_new_tokens": given.pop("max_tokens")} | given
-    own = {option.name for option in offer.manifest.model_type.run_options if option.name in given}
+    own = {option.name for option in offer.manifest.model_type.run_options}
+    given = {name: value for name, value in given.items() if name not in own or value is not False}
     # Hugging Face's replies have no place for what an option of zoo's own adds, such as an explanation.
-    if pipeline and own - pipeline.parameters.model_fields.keys():
+    if pipeline and (own & given.keys()) - pipeline.parameters.model_fields.keys():
         pipeline = None
     if body.stream and not (pipeline and task == "text-generation"):
         raise ZooError("Only generated text can be streamed. Leave 'stream' out.")

@@ -62,10 +62,11 @@ class Offer(ABC):
         return None
 
     def load(self) -> None:
-        with _LOADING, expected_failures():
+        with expected_failures():
             runnable = self.open()
-            self.family = family_of(self.manifest.model_type)
-            self.model = runnable.load(self._device)
+            with _LOADING:
+                self.family = family_of(self.manifest.model_type)
+                self.model = runnable.load(self._device)
         # Each full collection would otherwise stop all requests, to walk the many objects that torch is made of.
         gc.freeze()
         report(f"Loaded {self.name}@{self.info.version}")
