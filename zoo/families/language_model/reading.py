@@ -39,7 +39,7 @@ CONTINUES_WORD = regex.compile(rf"(?V1){LETTER}|[-'\u2019\ufffd]")
 TAIL_CHARACTERS = 32
 LONGEST_WORD = 100
 # A way to split the prompt's end is dropped when it is this much less likely than another, in nats.
-NEGLIGIBLE = math.log(1000)
+NEGLIGIBLE = math.log(200)
 
 
 class Cover(NamedTuple):

@@ -30,7 +30,8 @@ PREFIXES_PER_WORD, EXPANSIONS_PER_WORD = 8, 40
 # that holds for 7 in 8 unfinished words, and 1 in 400 whole ones.
 UNFINISHED = 0.003
 # To keep up with typing, `complete` reads only so many tokens, and soon follows only the prefixes that are likely.
-TYPING_TOKENS, FULL_STEPS, LIKELY = 24, 2, 0.02
+# In Malay, reading twice as many tokens lowers the loss by only 0.02 nats.
+TYPING_TOKENS, FULL_STEPS, LIKELY = 12, 2, 0.02
 # Letters begin no word if they cost more than this many nats for each byte, and as many again. Random letters do.
 GIBBERISH = 4.0
 # Fewer capitals than this may be an abbreviation and the start of a name.
