@@ -26,6 +26,7 @@ const ROWS = {
 const MORE = {
   en: {
     comment: ["Ugh, this stupid printer has jammed again."],
+    pronouns: ["Aisha met Daniel at the station. He had lost his ticket, so she bought him a new one."],
     story: [
       "Aisha met her brother at the station. He had lost his ticket, so she bought him a new one.",
       "The old captain loved his ship. He painted it every spring, and his daughter helped him.",

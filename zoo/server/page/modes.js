@@ -115,9 +115,10 @@ const RESOLVE = {
 };
 
 const REWRITE = {
-  ...RESOLVE,
   name: "rewrite",
-  title: "Replace pronouns",
+  title: "Rewrite",
+  text: { label: "A text whose pronouns should become names" },
+  examples: (model) => examples(model, "pronouns"),
   parameters: { rewrite: true },
   python: (text) => [`print(model.rewrite(${python(text)}))`],
   show: results.rewriting,
