@@ -2,11 +2,23 @@
 
 import sys
 
-from benchmarks import coreference, corpus, hub, loading, moderation, peers, reordering, scaling, serving, toxicity
+from benchmarks import (
+    coreference,
+    corpus,
+    deployment,
+    hub,
+    loading,
+    moderation,
+    peers,
+    reordering,
+    scaling,
+    serving,
+    toxicity,
+)
 from benchmarks.measuring import show
 
 # The corpus goes first, while this process is small: a child inherits its parent's peak memory.
-MODULES = corpus, hub, loading, toxicity, moderation, serving, reordering, coreference, scaling, peers
+MODULES = corpus, hub, loading, toxicity, moderation, serving, deployment, reordering, coreference, scaling, peers
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in MODULES}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
