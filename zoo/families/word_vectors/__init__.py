@@ -8,9 +8,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from zoo.artifacts.artifact import Artifact
-from zoo.artifacts.manifest import read_json
-from zoo.artifacts.weights import WEIGHTS, load_weights
-from zoo.errors import ZooError
 from zoo.families.base import EvalRequest, EvalResult, Family, Job, Trained
 from zoo.families.word_vectors.config import LanguageModelPart, WordVectorsConfig
 from zoo.texts import require_count
@@ -26,9 +23,9 @@ class WordVectorsFamily(Family[WordVectorsConfig, "KeyedVectors"]):
         return [part.parent for part in config.parts.values() if isinstance(part, LanguageModelPart)]
 
     def check(self, config: WordVectorsConfig, request: EvalRequest) -> None:
-        from zoo.families.word_vectors.evaluate import candidates
+        from zoo.families.word_vectors.evaluate import check
 
-        candidates(request, config.splitting_language)
+        check(request, config)
 
     def train(self, config: WordVectorsConfig, job: Job) -> Trained | None:
         from zoo.families.word_vectors.train import train
@@ -36,19 +33,14 @@ class WordVectorsFamily(Family[WordVectorsConfig, "KeyedVectors"]):
         return train(config, job)
 
     def load(self, config: WordVectorsConfig, artifact: Artifact, device: str | None) -> "KeyedVectors":
-        from zoo.families.word_vectors.model import WORDS, keyed_vectors
+        from zoo.families.word_vectors.saving import load
 
-        arrays, words = load_weights(artifact.path(WEIGHTS)), read_json(artifact.path(WORDS))
-        if "vectors" not in arrays or not isinstance(words, list) or not all(isinstance(word, str) for word in words):
-            raise ZooError(f"{artifact.folder} does not hold word vectors, though its manifest says so.")
-        model = keyed_vectors(words, arrays["vectors"], arrays.get("counts"))
-        model.splitting_language = config.splitting_language
-        return model
+        return load(config, artifact)
 
     def evaluate(self, config: WordVectorsConfig, model: "KeyedVectors", request: EvalRequest) -> EvalResult:
         from zoo.families.word_vectors.evaluate import evaluate
 
-        return evaluate(model, request, config.splitting_language)
+        return evaluate(model, request, config)
 
     def run(self, model: "KeyedVectors", texts: list[str], *, top_k: int = 10) -> Iterator[dict[str, Any]]:
         from zoo.families.word_vectors.model import nearest

@@ -1,5 +1,6 @@
 """A word-vector recipe: the parts that vectors come from, and the mixes of them to choose among."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,8 +8,10 @@ from pydantic import Field, model_validator
 from zoo.artifacts.weights import Storage
 from zoo.recipe import Evaluation, HubModel, Recipe
 from zoo.settings import Name, Settings
-from zoo.source import DOCUMENT_KEYS, TABLE_KEYS
+from zoo.source import DOCUMENT_KEYS, TABLE_KEYS, Pattern, Replacement
 from zoo.training.config import Positive
+
+Probability = Annotated[float, Field(gt=0, le=1)]
 
 
 class VocabularyConfig(Settings):
@@ -18,6 +21,8 @@ class VocabularyConfig(Settings):
     """The fewest times that a word must occur in the training text."""
     size: Positive = 100_000
     """The most words that are kept, the most frequent first."""
+    exclude: list[str] | None = None
+    """Words to leave out, in lower case. Links, e-mail addresses and handles are always left out."""
     legacy_splitting: bool = False
     """Cut words at joiners and ignore the language, as models saved before 0.5 do."""
 
@@ -30,7 +35,7 @@ class GensimPart(Settings):
     algorithm: Literal["skipgram", "cbow"] = "skipgram"
     """The training objective: skip-gram, or continuous bag of words (CBOW)."""
     subwords: bool = False
-    """Add character n-grams to each word, which makes the model fastText."""
+    """Add character n-grams to each word, which makes the part fastText. The saved model then has subwords too."""
     width: Positive = 128
     """The dimension of the vectors."""
     window: Positive = 2
@@ -44,7 +49,15 @@ class GensimPart(Settings):
     off."""
 
 
-class LanguageModelPart(Settings):
+class PretrainedPart(Settings):
+    """Vectors from a model that is already trained."""
+
+    words: Positive | None = None
+    """Give only this many words a vector, the most frequent in the text that is not informal. The others rely on the
+    other parts."""
+
+
+class LanguageModelPart(PretrainedPart):
     """The embedding matrix of one of the zoo's language models."""
 
     kind: Literal["language_model"]
@@ -53,7 +66,7 @@ class LanguageModelPart(Settings):
     """The language model. A word's vector is the mean of its subword tokens' embeddings."""
 
 
-class EncoderPart(HubModel):
+class EncoderPart(PretrainedPart, HubModel):
     """Each word is passed alone through a Hub encoder, and its tokens' hidden states are mean-pooled."""
 
     kind: Literal["encoder"]
@@ -64,23 +77,64 @@ Part = Annotated[GensimPart | LanguageModelPart | EncoderPart, Field(discriminat
 Weights = Annotated[dict[Name, Annotated[float, Field(gt=0)]], Field(min_length=1)]
 
 
-class SynonymEvaluation(Evaluation):
-    """The data holds synonym groups: one a row, or two `columns` for a group's name and a word. A query hits when one
-    of its 10 nearest candidates is its synonym."""
+class SpellingRule(Replacement):
+    """Undoes one habit of informal spelling, within a lower-cased word."""
 
-    kind: Literal["synonyms", "frequent-synonyms"] = "synonyms"
-    """Which words are queries and candidates: all of them (`synonyms`), or the alphabetic ones that occur at least 10
-    times in the training text (`frequent-synonyms`)."""
+    probability: Probability
+    """How often people follow the habit where they could."""
+
+    @model_validator(mode="after")
+    def _can_replace(self) -> Self:
+        try:
+            re.sub(self.pattern, self.by, "")
+        except (re.error, IndexError) as error:
+            raise ValueError(f"'by' does not fit the pattern ({error})") from error
+        return self
+
+
+class Respelling(Settings):
+    """Lexical normalisation, which puts an informal spelling near the standard word that it stands for. It needs
+    subwords."""
+
+    informal: list[Name] = []
+    """The sources of informal text. The others show what the standard words are."""
+    rules: list[SpellingRule] = []
+    """Rewrites from an informal spelling towards a standard one, each as `{ pattern, by, probability }`. Any of them
+    may apply, in this order."""
+    droppable: list[Pattern] = []
+    """Regular expressions for the letters that people leave out, such as vowels. They are applied in this order."""
+    dropped_letter: Probability = 0.3
+    """The probability of leaving out one such letter."""
+    merged_words: Annotated[float, Field(ge=0, le=1)] = 0.1
+    """The probability of leaving out the space between two words."""
+    min_similarity: Annotated[float, Field(ge=0, le=1)] = 0.2
+    """For a spelling in the vocabulary: the cosine similarity to a standard word above which their contexts speak for
+    that reading, and below which against it."""
+    strength: Annotated[float, Field(ge=0, le=1)] = 0.6
+    """The weight of the standard word in the vector of such a spelling, when the reading is certain."""
+
+
+class VectorEvaluation(Evaluation):
+    """A test of word vectors."""
+
+    kind: Literal["synonyms", "frequent-synonyms", "spellings", "coverage"] = "synonyms"
+    """`synonyms` reads groups of them, and counts the words that have one among their 10 nearest candidates.
+    `frequent-synonyms` takes only the alphabetic words that occur at least 10 times in the training text. `spellings`
+    reads informal texts with their standard forms, and counts the spellings that have the standard word among their 10
+    nearest words. `coverage` is the fraction of a text's tokens that are in the vocabulary."""
 
     @model_validator(mode="after")
     def _has_data(self) -> Self:
-        if self.data is None:
-            raise ValueError("a synonym test needs 'data'")
+        if self.data is None and (self.kind != "coverage" or self.source is None):
+            raise ValueError("a test of word vectors needs 'data', or for coverage a held-out 'source'")
         return self
 
 
 class WordVectorsConfig(Recipe):
-    """A source with `split = "validation"` holds the synonym groups that choose among the parts and mixes."""
+    """A source with `split = "validation"` holds the synonym groups that choose among the parts and mixes.
+
+    One with `split = "test"` is text to measure coverage on, and none of its paragraphs is trained on.
+    """
 
     vocabulary: VocabularyConfig = VocabularyConfig()
     """Which words get a vector."""
@@ -95,22 +149,39 @@ class WordVectorsConfig(Recipe):
     (full)."""
     raw: bool = False
     """Keep the vectors as they come, without centring, whitening or reducing them."""
-    storage: Storage = "float16"
+    subwords: bool | None = None
+    """Whether to save character n-grams, which give an unseen word a vector. By default, they are saved if a part has
+    `subwords`."""
+    buckets: Positive | None = None
+    """The number of hash buckets that the saved n-grams share. By default, there are four for each word."""
+    respelling: Respelling | None = None
+    """How informal spellings are put near their standard words."""
+    storage: Storage | Literal["int4"] = "float16"
     """The number type in which the vectors are saved."""
     baseline: bool = True
     """Also measure word2vec with gensim's default settings."""
-    evaluations: dict[Name, SynonymEvaluation] = {}  # type: ignore[assignment]
-    """The synonym tests, by name. Each needs `data`."""
+    candidate_sources: Annotated[list[Name], Field(min_length=1)] | None = None
+    """The training sources in which `frequent-synonyms` counts words, if not all of them. This keeps a test's
+    candidates the same when text is added."""
+    evaluations: dict[Name, VectorEvaluation] = {}  # type: ignore[assignment]
+    """The tests of synonyms, spellings and coverage, by name."""
 
     def source_keys(self, name: str) -> set[str]:
         return (TABLE_KEYS if self.data[name].split == "validation" else DOCUMENT_KEYS) | {"split"}
 
     def evaluation_keys(self, evaluation: Evaluation) -> set[str]:
-        return TABLE_KEYS
+        return DOCUMENT_KEYS if evaluation.kind == "coverage" else TABLE_KEYS
 
     def ignored(self) -> dict[str, str]:
         unread = super().ignored() | {"parent": "family"}
+        unread |= dict.fromkeys([] if self.has_subwords else ["buckets", "respelling"], "subwords")
         return unread | dict.fromkeys(["width", "whitening"] if self.raw else [], "raw")
+
+    @property
+    def has_subwords(self) -> bool:
+        if self.subwords is not None:
+            return self.subwords
+        return any(isinstance(part, GensimPart) and part.subwords for part in self.parts.values())
 
     @property
     def splitting_language(self) -> str | None:
@@ -130,8 +201,13 @@ class WordVectorsConfig(Recipe):
             if unknown := sorted(weights.keys() - self.parts.keys()):
                 raise ValueError(f"'mixes.{name}' names '{unknown[0]}', which is not in 'parts'")
         splits = [source.split for source in self.data.values()]
-        if "test" in splits or set(splits) == {"validation"}:
-            raise ValueError("'data' needs text to train on, and its only held-out sources are synonyms for validation")
+        training = {name for name, source in self.data.items() if source.split in (None, "train")}
+        informal = set(self.respelling.informal if self.respelling else ())
+        if not training - informal:
+            raise ValueError("'data' needs text to train on, which is neither held out nor all informal")
+        for key, names in (("candidate_sources", self.candidate_sources or ()), ("respelling.informal", informal)):
+            if unknown := sorted(set(names) - training):
+                raise ValueError(f"'{key}' names '{unknown[0]}', which is not a source of training text")
         if len(self.parts) > 1 and len(self.mixes) != 1 and "validation" not in splits:
             raise ValueError("give exactly one mix, or synonyms to choose by in a source with split = 'validation'")
         if self.parent is not None:

@@ -1,7 +1,8 @@
-"""Synonym retrieval: the rank of a word's nearest synonym by cosine similarity, reported as hit@10."""
+"""Measuring word vectors: synonym retrieval, the retrieval of an informal spelling's standard word, and coverage."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from gensim.models import KeyedVectors
@@ -9,12 +10,17 @@ from gensim.models import KeyedVectors
 from zoo.data.words import split_words
 from zoo.errors import ZooError
 from zoo.families.base import EvalRequest, EvalResult
-from zoo.families.word_vectors.data import read_synonyms, tokenize_corpus
+from zoo.families.word_vectors.config import WordVectorsConfig
+from zoo.families.word_vectors.data import read_paragraphs, read_spellings, read_synonyms, tokenize_corpus, word_reader
 from zoo.families.word_vectors.model import unit_rows
-from zoo.metrics.values import hit_rate
+from zoo.metrics.values import hit_rate, ratio
 from zoo.texts import chunks
 
 NEIGHBOURS, FREQUENT_COUNT, QUICK_QUERIES = 10, 10, 500
+# Each query is compared with the whole vocabulary.
+QUERIES_AT_ONCE = 128
+HIT = f"hit@{NEIGHBOURS}"
+Query = TypeVar("Query")
 
 
 def ranks(model: KeyedVectors, synonyms: Mapping[str, set[str]], queries: Iterable[str]) -> np.ndarray:
@@ -37,11 +43,18 @@ def ranks(model: KeyedVectors, synonyms: Mapping[str, set[str]], queries: Iterab
     return np.array(found)
 
 
-def candidates(request: EvalRequest, language: str | None) -> dict[str, set[str]]:
+def candidates(request: EvalRequest, config: WordVectorsConfig) -> dict[str, set[str]]:
+    return request.once(request.evaluation.model_dump_json(), lambda: _read_candidates(request, config))
+
+
+def _read_candidates(request: EvalRequest, config: WordVectorsConfig) -> dict[str, set[str]]:
     assert request.data is not None
+    language = config.splitting_language
     if request.evaluation.kind == "synonyms":
         return read_synonyms([request.data], bool, language)
-    counts = tokenize_corpus(request.own_data(), language).counts
+    data = request.own_data()
+    counted = {name: data[name] for name in config.candidate_sources or data}
+    counts = tokenize_corpus(counted, language, keep_addresses=True).counts()
 
     def is_plain(word: str) -> bool:
         if language is None:
@@ -55,7 +68,50 @@ def candidates(request: EvalRequest, language: str | None) -> dict[str, set[str]
     return frequent
 
 
-def evaluate(model: KeyedVectors, request: EvalRequest, language: str | None) -> EvalResult:
-    synonyms = candidates(request, language)
-    queries = list(synonyms)[:: len(synonyms) // QUICK_QUERIES + 1 if request.quick else 1]
-    return EvalResult({f"hit@{NEIGHBOURS}": hit_rate(ranks(model, synonyms, queries) <= NEIGHBOURS, tuple(queries))})
+def spelling_ranks(model: KeyedVectors, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+    """The rank of each standard word among all the neighbours of its informal spelling; infinite if one is missing."""
+    found = np.full(len(pairs), np.inf)
+    usable = [at for at, (typed, standard) in enumerate(pairs) if typed in model and standard in model.key_to_index]
+    model.fill_norms()
+    for chunk in chunks(usable, QUERIES_AT_ONCE):
+        similarities = model[[pairs[at][0] for at in chunk]] @ model.vectors.T / model.norms
+        for at, row in zip(chunk, similarities, strict=True):
+            typed, standard = pairs[at]
+            if typed in model.key_to_index:
+                row[model.key_to_index[typed]] = -np.inf
+            found[at] = (row >= row[model.key_to_index[standard]]).sum()
+    return found
+
+
+def check(request: EvalRequest, config: WordVectorsConfig) -> None:
+    readers = {"spellings": _pairs, "coverage": _texts}
+    readers.get(request.evaluation.kind, candidates)(request, config)
+
+
+def evaluate(model: KeyedVectors, request: EvalRequest, config: WordVectorsConfig) -> EvalResult:
+    if request.evaluation.kind == "coverage":
+        texts = _texts(request, config)
+        known = np.array([sum(word in model.key_to_index for word in words) for words in texts])
+        return EvalResult({"coverage": ratio(known, np.array([len(words) for words in texts]))})
+    if request.evaluation.kind == "spellings":
+        pairs = _queries(_pairs(request, config), request)
+        return EvalResult({HIT: hit_rate(spelling_ranks(model, pairs) <= NEIGHBOURS, pairs)})
+    synonyms = candidates(request, config)
+    queries = _queries(list(synonyms), request)
+    return EvalResult({HIT: hit_rate(ranks(model, synonyms, queries) <= NEIGHBOURS, queries)})
+
+
+def _queries(items: Sequence[Query], request: EvalRequest) -> tuple[Query, ...]:
+    return tuple(items[:: len(items) // QUICK_QUERIES + 1 if request.quick else 1])
+
+
+def _pairs(request: EvalRequest, config: WordVectorsConfig) -> list[tuple[str, str]]:
+    assert request.data is not None
+    return read_spellings(request.data, config.splitting_language)
+
+
+def _texts(request: EvalRequest, config: WordVectorsConfig) -> list[list[str]]:
+    assert request.data is not None
+    if not (texts := list(filter(None, map(word_reader(config.splitting_language), read_paragraphs(request.data))))):
+        raise ZooError(f"{request.data.files[0]} has no words to look up.")
+    return texts
