@@ -335,8 +335,13 @@ def publish(ref: str | Path, repository: str, *, public: bool = False, dry_run: 
     return publish(ref, repository, public, dry_run)
 
 
-def sentence_vectors(vectors: "KeyedVectors", texts: str | Iterable[str], pooling: str = "mean") -> "np.ndarray":
-    """The "mean" or "sum" of the vectors of each text's known words; zeros if it has none."""
+def sentence_vectors(
+    vectors: "KeyedVectors", texts: str | Iterable[str], pooling: str = "mean", weighting: str = "equal"
+) -> "np.ndarray":
+    """The "mean" or "sum" of the vectors of each text's words; zeros if none has a vector.
+
+    With `weighting="rarity"`, common words count for less (smooth inverse frequency), which is better for search.
+    """
     from zoo.families.word_vectors.model import sentence_vectors
 
-    return sentence_vectors(vectors, texts, pooling)
+    return sentence_vectors(vectors, texts, pooling, weighting)

@@ -36,6 +36,8 @@ UNIT = regex.compile(rf"(?V1){UNSPACED.pattern}\p{{M}}*+|[^{UNSPACED.pattern}]++
 LONGEST_WORD, HAN_LENGTH = 12, 3
 # A text with less of these scripts than this only quotes them.
 MIN_SHARE, MAX_SHARE_IN_PHRASES = 0.1, 1 / 3
+# A word that makes up this fraction of the text counts half.
+COMMON_FRACTION = 1e-3
 
 
 def lower_case(text: str, language: str) -> str:
@@ -91,6 +93,11 @@ def splitter(language: str | None) -> Splitter:
 def splitting_language(vectors: Any) -> str | None:
     """What to give `splitter` to get the words of gensim's `vectors`. Those that the zoo loaded carry it."""
     return getattr(vectors, "splitting_language", "und")
+
+
+def smooth_inverse_frequency(fraction: Any) -> Any:
+    """The weight of a word, or of each in an array, that makes up `fraction` of a text (Arora, Liang and Ma 2017)."""
+    return COMMON_FRACTION / (COMMON_FRACTION + fraction)
 
 
 def require_segmented(counts: Mapping[str, int], alternative: str = "") -> None:

@@ -18,7 +18,7 @@ from sklearn.preprocessing import normalize
 
 from zoo.artifacts.weights import load_weights
 from zoo.batching import windows
-from zoo.data.words import all_words, lower_case, spelling, splitter, splitting_language
+from zoo.data.words import all_words, lower_case, smooth_inverse_frequency, spelling, splitter, splitting_language
 from zoo.errors import ZooError
 from zoo.families.classifier.config import MIN_SHARED_ROWS, NgramMetadata, WordSplitting
 from zoo.families.classifier.privacy import DistinctRows
@@ -33,8 +33,6 @@ BUCKETS, MAX_FEATURES = 2**24, 100_000
 # The solver holds about ten copies of the weights, so with many labels each kind of n-gram keeps fewer features.
 MAX_WEIGHTS = 4_000_000
 INVERSE_PENALTY = 10.0
-# A word with this fraction of the vectors' training text counts half (Arora, Liang and Ma 2017).
-COMMON_FRACTION = 1e-3
 PART_NGRAMS, PARTS_AT_ONCE = 4096, 256
 LEGACY_WORD = re.compile(r"\b\w\w+\b")
 HASHER = FeatureHasher(BUCKETS, input_type="string", alternate_sign=False)
@@ -240,7 +238,7 @@ def _vocabulary(vectors: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros((0, 0))
     hashes, rows = np.unique(HASHER.transform([word] for word in vectors.index_to_key).indices, return_index=True)
     counts = vectors.expandos["count"]
-    idf = COMMON_FRACTION / (COMMON_FRACTION + counts[rows] / counts.sum())
+    idf = smooth_inverse_frequency(counts[rows] / counts.sum())
     return hashes.astype(np.int32), idf.astype(np.float32), normalize(vectors.vectors[rows])
 
 

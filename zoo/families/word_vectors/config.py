@@ -93,8 +93,7 @@ class SpellingRule(Replacement):
 
 
 class Respelling(Settings):
-    """Lexical normalisation, which puts an informal spelling near the standard word that it stands for. It needs
-    subwords."""
+    """Lexical normalisation, which puts an informal spelling near the standard word that it stands for."""
 
     informal: list[Name] = []
     """The sources of informal text. The others show what the standard words are."""
@@ -151,7 +150,7 @@ class WordVectorsConfig(Recipe):
     """Keep the vectors as they come, without centring, whitening or reducing them."""
     subwords: bool | None = None
     """Whether to save character n-grams, which give an unseen word a vector. By default, they are saved if a part has
-    `subwords`."""
+    `subwords`, or the recipe has `buckets` or `respelling`."""
     buckets: Positive | None = None
     """The number of hash buckets that the saved n-grams share. By default, there are four for each word."""
     respelling: Respelling | None = None
@@ -174,14 +173,15 @@ class WordVectorsConfig(Recipe):
 
     def ignored(self) -> dict[str, str]:
         unread = super().ignored() | {"parent": "family"}
-        unread |= dict.fromkeys([] if self.has_subwords else ["buckets", "respelling"], "subwords")
+        unread |= dict.fromkeys(["buckets", "respelling"] if self.subwords is False else [], "subwords")
         return unread | dict.fromkeys(["width", "whitening"] if self.raw else [], "raw")
 
     @property
     def has_subwords(self) -> bool:
         if self.subwords is not None:
             return self.subwords
-        return any(isinstance(part, GensimPart) and part.subwords for part in self.parts.values())
+        in_a_part = any(isinstance(part, GensimPart) and part.subwords for part in self.parts.values())
+        return in_a_part or self.buckets is not None or self.respelling is not None
 
     @property
     def splitting_language(self) -> str | None:

@@ -14,7 +14,6 @@ from zoo.families.word_vectors.addresses import without_addresses
 from zoo.texts import text_chunks
 
 
-
 def keyed_vectors(
     words: Sequence[str], vectors: np.ndarray, counts: np.ndarray | None = None, empty: KeyedVectors | None = None
 ) -> KeyedVectors:

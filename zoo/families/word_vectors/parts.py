@@ -1,7 +1,7 @@
 """The parts that word vectors are mixed from.
 
 A part gives words a vector by skip-gram or CBOW word2vec (Mikolov et al. 2013), fastText (Bojanowski et al. 2017), a
-language model's embedding matrix, or a mean-pooled Hub encoder. The slow ones are cached, so a rerun resumes after them.
+language model's embedding matrix, or a mean-pooled Hub encoder. The slow ones are cached, so a rerun resumes.
 """
 
 import time
@@ -30,7 +30,11 @@ class PartVectors(NamedTuple):
 
 
 def part_vectors(
-    part: GensimPart | LanguageModelPart | EncoderPart, vocabulary: Vocabulary, text: TokenizedCorpus, job: Job, seed: int
+    part: GensimPart | LanguageModelPart | EncoderPart,
+    vocabulary: Vocabulary,
+    text: TokenizedCorpus,
+    job: Job,
+    seed: int,
 ) -> PartVectors:
     if isinstance(part, GensimPart):
         return _gensim_part(part, vocabulary, text, seed)
