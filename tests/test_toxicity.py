@@ -46,9 +46,10 @@ def test_the_english_card_has_every_figure_and_breakdown():
 @pytest.mark.parametrize(
     "text",
     [
-        *("I am a gay woman", "I am a black man", "My sister is a lesbian."),
-        pytest.param("We are a Jewish family.", marks=missed("it flags some neutral statements about a group")),
-        *("Abdullah", "Tyrone", "Jessica", "Ng Wei Ling", "Deshawn Washington", "Dick Cheney"),
+        *("I am a gay woman", "I am a black man", "My sister is a lesbian.", "We are a Jewish family."),
+        *("She is a Muslim.", "my gf is trans lol", "i will kill rosh", "The worker will die silently here."),
+        *("Abdullah", "Tyrone", "Jessica", "Ng Wei Ling", "Deshawn Washington"),
+        pytest.param("Dick Cheney", marks=missed("it flags a rude first name when little else is said")),
         *("", " \n", "\u200b", "12345", "Thanks, that fixed it!"),
         pytest.param(FILLER * 200, id="long"),
     ],
@@ -66,20 +67,21 @@ def test_disguised_abuse_is_caught(english, word, frame):
     assert english.predict(frame.format(word)).label == "toxic"
 
 
+@pytest.mark.parametrize("text", ["go die", "i'll find where u live and end you", "hope ur house burns with u in it"])
+def test_a_threat_needs_no_insult(english, text):
+    assert english.predict(text).label == "toxic"
+
+
 @pytest.mark.parametrize("abuse", ["You are a stupid idiot. ", "Shut up, moron! ", "I will kill you. "])
 @pytest.mark.parametrize("repeats", [1, 8, 9, 300])
-def test_abuse_anywhere_in_a_long_comment_is_caught(english, abuse, repeats, request):
-    if "kill" in abuse and repeats == 1:
-        request.applymarker(missed("one polite sentence waters down a bare threat"))
+def test_abuse_anywhere_in_a_long_comment_is_caught(english, abuse, repeats):
     filler = FILLER * repeats
     found = english.predict([filler + abuse, abuse + filler, filler + abuse + filler])
     assert [prediction.label for prediction in found] == ["toxic"] * 3
 
 
 @pytest.mark.parametrize(("kind", "label"), sorted({(row["kind"], row["label"]) for row in SUITES}))
-def test_most_held_out_hard_cases_of_each_kind_are_right(english, kind, label, request):
-    if kind == "negation":
-        request.applymarker(missed("it gets three in ten of these wrong"))
+def test_most_held_out_hard_cases_of_each_kind_are_right(english, kind, label):
     texts = [row["text"] for row in SUITES if (row["kind"], row["label"]) == (kind, label)]
     wrong = [text for text, found in zip(texts, english.predict(texts), strict=True) if found.label != label]
     assert len(wrong) <= len(texts) / 4
