@@ -59,7 +59,7 @@ def test_short_or_mixed_text_is_judged(model, text):
 @pytest.mark.parametrize("text", ABUSE)
 def test_abuse_cannot_hide_behind_foreign_words_or_letters(model, text, request):
     if text.endswith("go die"):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="toxicity-en 2.0.0 takes these words for game talk"))
+        request.applymarker(pytest.mark.xfail(strict=True, reason="'die' is also foreign, so this gets no verdict"))
     assert model.predict(text).label == "toxic"
 
 

@@ -14,13 +14,13 @@ from typing import Any
 
 import regex
 
+from zoo.data.wordpiece import word_pieces
 from zoo.errors import ZooError
 from zoo.families.classifier.homoglyphs import plain_letters
 from zoo.families.classifier.model import Windowing
 from zoo.families.classifier.recurrent.config import Cleaning, RecurrentConfig
 from zoo.families.classifier.recurrent.deobfuscation import Deobfuscator, Lexicon
 from zoo.families.classifier.recurrent.masking import Masker, spell_emoji
-from zoo.hub.encoder_tokenizer import TextTokenizer, wordpiece
 from zoo.texts import normalize
 
 APOSTROPHES = str.maketrans("\u2018\u2019\u02bc\u00b4\u201c\u201d", "''''\"\"")
@@ -124,7 +124,6 @@ class RecurrentTokenizer:
         size, margin = config.tokenizer.max_tokens, config.tokenizer.sentence_margin
         stops = frozenset(self._ids[mark] for mark in ".!?" if mark in self._ids)
         self.windowing = Windowing(size) if margin is None else Windowing(size, stops, margin)
-        self._pieces = TextTokenizer(json.dumps(wordpiece(self._ids, UNKNOWN))) if config.tokenizer.pieces else None
         self._id_type = "H" if len(tokens) <= 2**16 else "I"
         self._cached = lru_cache(CACHED_CHUNKS)(lambda chunk: tuple(self._encode_chunk(chunk)))
 
@@ -159,10 +158,10 @@ class RecurrentTokenizer:
 
     def _encode_chunk(self, chunk: str) -> Iterator[int]:
         for word in self._cleaner.words(chunk):
-            if self._pieces is None:
+            if not self._config.tokenizer.pieces:
                 yield self._ids.get(word, self._ids[UNKNOWN])
                 continue
             # WordPiece makes one unknown of a very long word, behind which anything could hide.
             for start in range(0, len(word), CACHED_LENGTH):
                 part = word[start : start + CACHED_LENGTH]
-                yield from [self._ids[part]] if part in self._ids else self._pieces.encode_word(part)
+                yield from word_pieces(part, self._ids, self._ids[UNKNOWN])

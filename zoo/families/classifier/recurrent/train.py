@@ -200,7 +200,7 @@ def _look_up(name: str, config: RecurrentConfig, job: Job, words: list[str]) -> 
     artifact = job.parents[table.parent].artifact
     model: Any = job.parents[table.parent].model  # Of another family, whose classes this one may not import.
     if artifact.manifest.task == "word-vectors":
-        known = np.array([word in model for word in words])
+        known = np.array([word in model.key_to_index for word in words])
         return model.vectors[[model.key_to_index.get(word, 0) for word in words]] * known[:, None], known
     if artifact.manifest.task == "language-model":
         return model.embed_words(words), np.array([len(model.tokenizer.encode(word)) == 1 for word in words])
