@@ -232,6 +232,14 @@ def test_toxic_words_are_marked_after_characters_of_two_utf16_units(page):
     expect(page.locator(".bars li", has_text="insult")).to_contain_text(f"{why.categories['insult']:.1%}")
 
 
+def test_a_verdict_that_is_not_the_likeliest_label_is_explained(page):
+    reply = {"text": "Hm", "prediction": "toxic", "score_clean": 0.6, "score_toxic": 0.4, "spans": []}
+    page.route("**/run", lambda route: route.fulfill(json=reply))
+    visit(page, "toxicity-en")
+    ask(page, "Hm")
+    expect(page.locator("#answer")).to_contain_text("threshold")
+
+
 def test_text_that_a_model_cannot_read_gets_no_verdict_and_no_scores(page):
     visit(page, "toxicity-en")
     ask(page, "Сегодня в нашем городе очень хорошая погода.")

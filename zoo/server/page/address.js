@@ -31,7 +31,8 @@ export function follow(show) {
   document.addEventListener("click", (event) => {
     const link = event.target.closest("a[href]");
     const elsewhere = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
-    if (!link || elsewhere || link.hash || link.origin !== location.origin || link.pathname !== location.pathname) return;
+    if (!link || elsewhere || link.hash || link.origin !== location.origin || link.pathname !== location.pathname)
+      return;
     event.preventDefault();
     if (link.href !== location.href) history.pushState(null, "", link.href);
     if (!link.closest(".tabs")) scrollTo(0, 0);

@@ -30,7 +30,9 @@ function article(model, { card_html: html, curve }) {
 }
 
 function contents(card) {
-  const links = [...card.querySelectorAll("h2")].map(({ id, textContent }) => element("a", { href: `#${id}` }, textContent));
+  const links = [...card.querySelectorAll("h2")].map(({ id, textContent }) =>
+    element("a", { href: `#${id}` }, textContent),
+  );
   return element("nav", { "aria-label": "Sections of the card" }, links);
 }
 

@@ -39,7 +39,11 @@ function matches(model, { task, language, search }) {
   return (
     (!task || model.task === task) &&
     (!language || model.languages.includes(language)) &&
-    (!search || search.toLowerCase().split(/\s+/).every((word) => about().includes(word)))
+    (!search ||
+      search
+        .toLowerCase()
+        .split(/\s+/)
+        .every((word) => about().includes(word)))
   );
 }
 
@@ -63,7 +67,9 @@ export function catalogueView(models, { task = "", language = "", search = "" })
     count.textContent = found.length === models.length ? total : `${found.length} of ${total}`;
     groups.replaceChildren(...tasksOf(found).map((each) => group(each, found)));
     if (!found.length) {
-      groups.append(element("p", { class: "notice" }, "No model matches. ", element("a", { href: "./" }, "Show all models")));
+      groups.append(
+        element("p", { class: "notice" }, "No model matches. ", element("a", { href: "./" }, "Show all models")),
+      );
     }
   }
 
@@ -82,13 +88,23 @@ export function catalogueView(models, { task = "", language = "", search = "" })
       "header",
       {},
       element("h1", { tabindex: -1 }, "Small NLP models, ready to try"),
-      element("p", { class: "lead" }, "Give a model your own text, read how it was measured, and copy the code that does the same."),
+      element(
+        "p",
+        { class: "lead" },
+        "Give a model your own text, read how it was measured, and copy the code that does the same.",
+      ),
     ),
     element(
       "div",
       { class: "filters", role: "search" },
-      labelled("Search", element("input", { id: "search", type: "search", dir: "auto", value: search, placeholder: "Keywords", input })),
-      labelled("Language", languageMenu(models, language, ({ target }) => filter({ language: target.value }))),
+      labelled(
+        "Search",
+        element("input", { id: "search", type: "search", dir: "auto", value: search, placeholder: "Keywords", input }),
+      ),
+      labelled(
+        "Language",
+        languageMenu(models, language, ({ target }) => filter({ language: target.value })),
+      ),
       choice("Task", tasks, task, (value) => filter({ task: value })),
     ),
     count,

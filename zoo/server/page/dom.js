@@ -55,7 +55,10 @@ export function choice(label, choices, chosen, choose) {
  */
 export function marked(text, spans, wrap) {
   const characters = Array.from(text);
-  const starting = Map.groupBy(spans.toSorted((a, b) => b.end - a.end), (span) => span.start);
+  const starting = Map.groupBy(
+    spans.toSorted((a, b) => b.end - a.end),
+    (span) => span.start,
+  );
   const edges = [...new Set([0, characters.length, ...spans.flatMap(({ start, end }) => [start, end])])];
   edges.sort((a, b) => a - b);
   const whole = document.createDocumentFragment();

@@ -44,7 +44,11 @@ async function start() {
     follow(() => show(models));
   } catch (error) {
     const again = element("button", { type: "button", click: start }, "Try again");
-    main.replaceChildren(heading("The models could not be listed"), errorNotice(error.message), element("p", {}, again));
+    main.replaceChildren(
+      heading("The models could not be listed"),
+      errorNotice(error.message),
+      element("p", {}, again),
+    );
   }
 }
 

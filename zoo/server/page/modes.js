@@ -25,7 +25,11 @@ const CONTINUE = {
   examples: (model) => examples(model, "opening"),
   settings: [
     { name: "max_tokens", label: "Most tokens", attributes: { type: "number", value: 40, min: 1, required: true } },
-    { name: "temperature", label: "Temperature", attributes: { type: "number", value: 0.6, min: 0, step: "any", required: true } },
+    {
+      name: "temperature",
+      label: "Temperature",
+      attributes: { type: "number", value: 0.6, min: 0, step: "any", required: true },
+    },
     {
       name: "seed",
       label: "Seed",
@@ -58,7 +62,10 @@ const RANK = {
   examples: (model) => asLines(["scrambled", "sentence"].flatMap((kind) => examples(model, kind).slice(0, 1))),
   parameters: { rank: true },
   settings: [{ name: "context", label: "The text before them (optional)", attributes: { type: "text" } }],
-  python: (texts, { context }) => [`candidates = ${python(texts)}`, `print(model.rank(candidates, context=${python(context)}))`],
+  python: (texts, { context }) => [
+    `candidates = ${python(texts)}`,
+    `print(model.rank(candidates, context=${python(context)}))`,
+  ],
   show: results.ranking,
 };
 
@@ -82,7 +89,12 @@ const CLASSIFY = {
   text: { label: "Text" },
   examples: (model) => examples(model, "comment"),
   parameters: { explain: true },
-  python: (text) => [`why = model.explain(${python(text)})`, "print(why.prediction)", "print(why.spans)", "print(why.categories)"],
+  python: (text) => [
+    `why = model.explain(${python(text)})`,
+    "print(why.prediction)",
+    "print(why.spans)",
+    "print(why.categories)",
+  ],
   show: results.verdict,
 };
 
@@ -110,7 +122,10 @@ const RESOLVE = {
   title: "Find entities",
   text: { label: "Text" },
   examples: (model) => examples(model, "story"),
-  python: (text) => [`for cluster in model.resolve(${python(text)}):`, "    print([mention.text for mention in cluster])"],
+  python: (text) => [
+    `for cluster in model.resolve(${python(text)}):`,
+    "    print([mention.text for mention in cluster])",
+  ],
   show: results.entities,
 };
 

@@ -30,8 +30,17 @@ class Playground {
 
   textField(value) {
     const { short, optional, live } = this.mode.text;
-    const attributes = { id: "text", ...this.writing, required: !optional, spellcheck: "false", autocomplete: "off", autocapitalize: "off" };
-    const field = short ? element("input", { type: "text", ...attributes }) : element("textarea", { rows: 4, ...attributes });
+    const attributes = {
+      id: "text",
+      ...this.writing,
+      required: !optional,
+      spellcheck: "false",
+      autocomplete: "off",
+      autocapitalize: "off",
+    };
+    const field = short
+      ? element("input", { type: "text", ...attributes })
+      : element("textarea", { rows: 4, ...attributes });
     field.value = value;
     if (live) {
       field.addEventListener("input", () => {
@@ -56,7 +65,11 @@ class Playground {
       this.form.requestSubmit();
     };
     const buttons = examples.map((example) =>
-      element("button", { type: "button", ...this.writing, click: () => this.use(example) }, example.replaceAll("\n", " / ")),
+      element(
+        "button",
+        { type: "button", ...this.writing, click: () => this.use(example) },
+        example.replaceAll("\n", " / "),
+      ),
     );
     const fields = settings.map(({ label }, index) => labelled(label, this.controls[index]));
     return element(
@@ -68,10 +81,17 @@ class Playground {
         "div",
         { class: "actions" },
         element("button", { class: "primary" }, title),
-        text.live ? note("It also answers as you type.") : element("span", { class: "muted shortcut" }, "or Ctrl+Enter"),
+        text.live
+          ? note("It also answers as you type.")
+          : element("span", { class: "muted shortcut" }, "or Ctrl+Enter"),
       ),
       buttons.length > 0 &&
-        element("div", { class: "chips examples", role: "group", "aria-label": "Examples" }, element("p", { class: "muted" }, "Examples"), buttons),
+        element(
+          "div",
+          { class: "chips examples", role: "group", "aria-label": "Examples" },
+          element("p", { class: "muted" }, "Examples"),
+          buttons,
+        ),
     );
   }
 

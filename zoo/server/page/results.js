@@ -45,8 +45,12 @@ export function completions({ text, typed, completions, probabilities }, { writi
   if (!completions.length) return [note("The model knows no word that begins like this.")];
   const before = text.slice(0, text.length - typed.length) + (!typed && /[,.;:!?]$/.test(text) ? " " : "");
   // Chinese, Japanese, Thai and their neighbours put no space after a word.
-  const gap = (word) => (/[\p{sc=Han}\p{sc=Hira}\p{sc=Kana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Mymr}]$/u.test(word) ? "" : " ");
-  const rows = completions.map((word, index) => [pick(word, () => retry(before + word + gap(word))), probabilities[index]]);
+  const gap = (word) =>
+    /[\p{sc=Han}\p{sc=Hira}\p{sc=Kana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Mymr}]$/u.test(word) ? "" : " ";
+  const rows = completions.map((word, index) => [
+    pick(word, () => retry(before + word + gap(word))),
+    probabilities[index],
+  ]);
   return [bars(rows, writing), note("Choose a word to add it to the text.")];
 }
 
@@ -58,7 +62,11 @@ export function ranking(results, { writing }) {
 
 export function neighbours({ neighbours, similarities }, { writing, retry }) {
   if (!neighbours.length) return [note("The model has no vector for this. Try another word.")];
-  const rows = neighbours.map((word, index) => [pick(word, () => retry(word)), similarities[index], similarities[index].toFixed(2)]);
+  const rows = neighbours.map((word, index) => [
+    pick(word, () => retry(word)),
+    similarities[index],
+    similarities[index].toFixed(2),
+  ]);
   return [bars(rows, writing), note("The numbers are cosine similarities. Choose a word to see its neighbours.")];
 }
 
@@ -100,6 +108,9 @@ export function verdict(result, { writing, languages }) {
         scores.length > MAX_SHOWN_LABELS ? `The likeliest of ${scores.length} labels` : "Probabilities",
         scores.slice(0, MAX_SHOWN_LABELS),
       ),
+      Boolean(prediction) &&
+        !prediction.includes(scores[0][0]) &&
+        note("The verdict follows the model's stored threshold, so it is not always the likeliest label."),
       titled("Categories", categories),
     ),
   ];
@@ -131,7 +142,11 @@ export function embeddings(all) {
   const compared = results.slice(0, MAX_COMPARED_TEXTS);
   const which = results.length > MAX_COMPARED_TEXTS ? `the first ${MAX_COMPARED_TEXTS}` : "the";
   return [
-    element("ol", { class: "compared" }, compared.map(({ text }) => element("li", {}, element("bdi", {}, text)))),
+    element(
+      "ol",
+      { class: "compared" },
+      compared.map(({ text }) => element("li", {}, element("bdi", {}, text))),
+    ),
     similarityTable(compared),
     note(`The cosine similarities of ${which} texts' vectors: the nearer to 1, the more alike in meaning.`),
     element(
@@ -144,7 +159,11 @@ export function embeddings(all) {
 }
 
 export function orders({ reordered, alternatives }, { writing }) {
-  return [passage(writing, reordered), element("h3", {}, "The likeliest orders"), bars(Object.entries(alternatives), writing)];
+  return [
+    passage(writing, reordered),
+    element("h3", {}, "The likeliest orders"),
+    bars(Object.entries(alternatives), writing),
+  ];
 }
 
 function mention(entity, ...content) {
@@ -155,14 +174,20 @@ function mention(entity, ...content) {
 export function entities({ text, clusters }, { writing, languages }) {
   const linked = clusters.filter((cluster) => cluster.length > 1);
   if (!linked.length) {
-    return [passage(writing, text), note(`The model found nothing that is mentioned twice. It reads only ${languages}.`)];
+    return [
+      passage(writing, text),
+      note(`The model found nothing that is mentioned twice. It reads only ${languages}.`),
+    ];
   }
   const spans = linked.flatMap((cluster, index) => cluster.map((span) => ({ ...span, entity: index + 1 })));
   const items = linked.map(([first, ...others], index) =>
-    element("li", writing, mention(index + 1, first.text), " ", others.map((span) => span.text).join(", ")),
+    element("li", writing, mention(index + 1, first.text), " → ", others.map((span) => span.text).join(", ")),
   );
   return [
-    passage(writing, marked(text, spans, (span) => mention(span.entity))),
+    passage(
+      writing,
+      marked(text, spans, (span) => mention(span.entity)),
+    ),
     element("h3", {}, "Entities"),
     element("ol", { class: "entities" }, items),
     note("Mentions with the same number and colour refer to the same entity."),
@@ -171,5 +196,8 @@ export function entities({ text, clusters }, { writing, languages }) {
 
 export function rewriting({ text, rewritten }, { writing }) {
   const remark = rewritten === text ? "Nothing was changed. " : "";
-  return [passage(writing, rewritten), note(`${remark}A pronoun is left alone when the model is unsure whom it means.`)];
+  return [
+    passage(writing, rewritten),
+    note(`${remark}A pronoun is left alone when the model is unsure whom it means.`),
+  ];
 }

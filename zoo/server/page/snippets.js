@@ -14,7 +14,10 @@ function literal(value, boolean = String) {
   const inner = (each) => literal(each, boolean);
   if (typeof value === "boolean") return boolean(value);
   if (Array.isArray(value)) return `[${value.map(inner).join(", ")}]`;
-  if (typeof value === "object") return `{${Object.entries(value).map((pair) => pair.map(inner).join(": ")).join(", ")}}`;
+  if (typeof value === "object")
+    return `{${Object.entries(value)
+      .map((pair) => pair.map(inner).join(": "))
+      .join(", ")}}`;
   return JSON.stringify(value).replace(CONTROLS, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
@@ -89,7 +92,12 @@ export function snippets(model, body, lines) {
   const button = element("button", { type: "button", click: () => copy(shown, status) }, "Copy");
   return [
     element("header", {}, element("h2", {}, "The same in code"), element("div", { class: "actions" }, status, button)),
-    choice("Kind of code", Object.keys(code).map((name) => [name, name]), first, choose),
+    choice(
+      "Kind of code",
+      Object.keys(code).map((name) => [name, name]),
+      first,
+      choose,
+    ),
     shown,
   ];
 }
