@@ -1,6 +1,7 @@
 """`zoo serve toxicity-en` under load: requests a second, latency, and memory over 100,000 requests.
 
-Each request has one real comment. The server and this load generator share two cores, where the system lets us choose.
+Each request has one real comment, of about 400 characters, or one line of chat. The server and this load generator
+share two cores, where the system lets us choose.
 To measure an export, or fewer requests: python -m benchmarks.serving [REF [REQUESTS]]
 """
 
@@ -83,13 +84,14 @@ def server(reference: str) -> Iterator[tuple[psutil.Process, int]]:
 
 
 def measure(reference: str = MODEL, count: int = REQUESTS) -> Iterator[Result]:
-    comments = texts("jigsaw_test", COMMENTS)
+    comments, lines = texts("jigsaw_test", COMMENTS), texts("irc_test", COMMENTS)
     wanted = {"requestedAttributes": {"TOXICITY": {}}}
     formats = {
-        "Hugging Face's format": (count, [post(f"/models/{MODEL}", {"inputs": text}) for text in comments]),
-        "Perspective's format, detecting the language": (
+        "Jigsaw comments": (count, [post(f"/models/{MODEL}", {"inputs": text}) for text in comments]),
+        "chat lines": (count // 10, [post(f"/models/{MODEL}", {"inputs": text}) for text in lines]),
+        "chat lines in Perspective's format, detecting the language": (
             count // 10,
-            [post("/v1alpha1/comments:analyze", {"comment": {"text": text}, **wanted}) for text in comments],
+            [post("/v1alpha1/comments:analyze", {"comment": {"text": text}, **wanted}) for text in lines],
         ),
     }
     with server(reference) as (process, port):

@@ -1,5 +1,6 @@
 """The FastAPI application, and its OpenAPI document."""
 
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any, NoReturn
 
@@ -61,11 +62,12 @@ class Error(BaseModel):
 def _with_components(document: dict[str, Any]) -> dict[str, Any]:
     """The routes read their own bodies, so FastAPI knows neither those nor the errors."""
     options = list(dict.fromkeys(options_schema(row.task, row.run_options) for row in REGISTRY))
-    parameters = {
+    parameters: dict[type[BaseModel], Sequence[type[BaseModel]]] = {
         RunRequest: options,
         inference.InferenceRequest: [*(each.parameters for each in inference.PIPELINES.values()), *options],
     }
-    models = [*parameters, *parameters[inference.InferenceRequest], perspective.AnalyzeCommentRequest, Error]
+    models: list[type[BaseModel]] = [*parameters, *parameters[inference.InferenceRequest]]
+    models += [perspective.AnalyzeCommentRequest, Error]
     _, found = models_json_schema([(model, "validation") for model in models], ref_template=SCHEMAS + "{model}")
     for body, choices in parameters.items():
         references = [{"$ref": SCHEMAS + choice.__name__} for choice in choices]

@@ -120,7 +120,7 @@ async def analyze_comment(request: Request) -> Response:
 async def discovery_document(request: Request) -> Response:
     """Tells `googleapiclient.discovery.build` to send its requests to this server."""
     root = str(request.base_url)
-    analyze = {
+    analyze: dict[str, Any] = {
         "id": "commentanalyzer.comments.analyze",
         "description": analyze_comment.__doc__,
         "httpMethod": "POST",

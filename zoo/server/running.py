@@ -16,7 +16,7 @@ from zoo.settings import Settings, parse
 
 
 def _within_limits(inputs: object) -> object:
-    texts = inputs if isinstance(inputs, list) else [inputs]
+    texts: list[Any] = inputs if isinstance(inputs, list) else [inputs]
     if len(texts) > limits.TEXTS:
         raise too_large(f"The request has {len(texts):,} texts, and the limit is {limits.TEXTS}. Split it.")
     if not texts or not all(isinstance(text, str) for text in texts):
