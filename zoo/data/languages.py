@@ -93,7 +93,7 @@ def _model_arrays() -> dict[str, np.ndarray]:
     """
     from py3langid.langid import MODEL_DIR, MODEL_FILE
 
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     with lzma.open(MODEL_DIR / MODEL_FILE) as stream:
         while True:
             signature, name_length, extra_length = ZIP_HEADER.unpack(stream.read(ZIP_HEADER.size))

@@ -43,7 +43,7 @@ class Quantizer:
             is_read_by_row = list(map(_is_lookup, readers[name]))
             if axes not in ({0}, {-1}) or (only_embeddings and not any(is_read_by_row)):
                 continue
-            integers, scale = quantize(weights, *axes)
+            integers, scale = quantize(weights, 0 if axes == {0} else -1)
             is_exact = is_exact and np.allclose(integers * scale, weights, rtol=EXACT, atol=0)
             tensor.CopyFrom(self._onnx.numpy_helper.from_array(integers, f"{name}.int8"))
             graph.initializer.append(self._onnx.numpy_helper.from_array(scale, f"{name}.scale"))

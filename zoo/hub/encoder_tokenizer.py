@@ -39,9 +39,6 @@ class TextTokenizer:
         """The special tokens that go around a text."""
         return list(self._tokenizer.encode("").ids)
 
-    def encode_word(self, word: str) -> list[int]:
-        return list(self._tokenizer.encode(word, add_special_tokens=False, **self._options).ids)
-
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         encoded: list[list[int]] = [[] for _ in texts]
         parts = ((ids, part[0]) for ids, text in zip(encoded, texts, strict=True) for part in PART.finditer(text))
