@@ -7,6 +7,7 @@ from benchmarks import (
     corpus,
     deployment,
     hub,
+    language_models,
     loading,
     moderation,
     peers,
@@ -18,7 +19,20 @@ from benchmarks import (
 from benchmarks.measuring import show
 
 # The corpus goes first, while this process is small: a child inherits its parent's peak memory.
-MODULES = corpus, hub, loading, toxicity, moderation, serving, deployment, reordering, coreference, scaling, peers
+MODULES = (
+    corpus,
+    hub,
+    loading,
+    language_models,
+    toxicity,
+    moderation,
+    serving,
+    deployment,
+    reordering,
+    coreference,
+    scaling,
+    peers,
+)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in MODULES}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
