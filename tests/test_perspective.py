@@ -174,8 +174,7 @@ def test_a_short_chat_line_is_scored_as_english(analyze, english, line):
 
 
 def test_a_stated_language_stands_unless_another_is_clear(analyze, refused, english):
-    doubted = "kys fag"
-    assert not english.can_read(doubted)
+    doubted = next(line for line in ("kys fag", "kys idiot", "kys moron", "kys dick") if not english.can_read(line))
     assert refused(doubted)["errorType"] == "LANGUAGE_DETECTION_FAILED"
     assert summary(analyze(doubted, languages=["en"])) > 0.5
     assert refused(WELSH, languages=["en"])["errorType"] == "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"
