@@ -76,10 +76,21 @@ def test_specialists_learn_only_their_own_sources(tmp_path):
     assert zoo.verify(folder, data=tmp_path).passed
 
 
+def test_regressions_for_several_sources_are_merged_into_one(tmp_path):
+    folder = train(tmp_path, **{"blend.sources": [{"rows": 0.5}, {"parcels": 0.5}]})
+    logits = zoo.load(folder)._ngrams.logits(["tasty", "rotten", "ok", "lost"])
+    tasty, rotten, ok, lost = logits[:, 0]
+    assert logits.shape == (4, 1)
+    assert 1 / 3 < (rotten - tasty) / (lost - ok) < 3
+    assert rotten > tasty
+    assert zoo.verify(folder, data=tmp_path).passed
+
+
 @pytest.mark.parametrize(
     ("settings", "fault"),
     [
         ({"blend.sources": {"drinks": 1}}, "'drinks' is not one of the sources"),
+        ({"blend.sources": [{"rows": 1}, {"drinks": 1}]}, "'drinks' is not one of the sources"),
         ({"studies.character_baselines": {"x": ["drinks"]}}, "'drinks' is not one of the sources"),
         ({"evaluations.test.kind": "harmless"}, "rows that hold nothing to find"),
         ({"tokenizer.whole_words": 2}, "whole_words"),

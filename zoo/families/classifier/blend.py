@@ -54,33 +54,44 @@ def blend_with_ngrams(
     to_outputs = identity if multi_label else identity[:, 1:] - identity[:, :1]
     window = max(MIN_WINDOW, int(np.quantile(list(map(len, texts)), WINDOW_QUANTILE))) if detects else None
 
-    sources = settings.sources
-    row_weights = np.array([sources.get(row.source, 0.0) if sources else 1.0 for row in dataset.rows])
+    # [regressions, rows]
+    row_weights = np.array(
+        [[sources.get(row.source, 0.0) for row in dataset.rows] for sources in settings.regressions]
+        or [np.ones(len(texts))]
+    )
 
     def train(allowed: np.ndarray) -> LinearModel:
-        chosen = np.flatnonzero(allowed & (row_weights > 0))
-        if not len(chosen):
+        if not row_weights[:, allowed].any(axis=1).all():
             raise ZooError("The sources of 'blend' have no labelled rows to train on. Name others.")
+        chosen = np.flatnonzero(allowed & row_weights.any(axis=0))
         own = texts[chosen].tolist()
         return LinearModel.train(
-            own, targets[chosen], multi_label, None, language, settings.min_rows, row_weights[chosen]
+            own, targets[chosen], multi_label, None, language, settings.min_rows, list(row_weights[:, chosen])
         )
 
-    def as_outputs(model: LinearModel, weight: float = 1.0) -> NgramScorer:
-        weights, bias = (weight * model.arrays[name] @ to_outputs for name in ("weights", "bias"))
+    def as_outputs(model: LinearModel, mixes: np.ndarray) -> NgramScorer:
+        """The network's outputs for each column of `mixes` [regressions, columns], side by side."""
+        weights, bias = (model.arrays[name] @ np.kron(mixes, to_outputs) for name in ("weights", "bias"))
         return NgramScorer(model.with_weights(weights, bias), window)
 
-    held_out = np.zeros(logits.shape)
-    for fold in np.unique(folds[rows]):
-        own = folds[rows] == fold
-        held_out[own] = as_outputs(train(labelled & (folds != fold))).logits(texts[rows[own]].tolist())
+    by_fold = {fold: train(labelled & (folds != fold)) for fold in np.unique(folds[rows])}
 
-    if sources:
-        both, truth = np.stack([logits, held_out], axis=1), arrays.truth[rows, -logits.shape[1] :]
-        mix = head_weights(both, truth, arrays.sources[rows], arrays.validation_weights[rows], multi_label)
-        scale, bias = platt_scaling((mix @ both)[calibrates], truth[calibrates], multi_label)
-        of_network, of_linear = map(float, scale * mix)
-        return Blended(of_network, bias, as_outputs(train(labelled), of_linear), of_linear * held_out)
+    def out_of_fold(mixes: np.ndarray) -> np.ndarray:
+        found = np.zeros((len(rows), mixes.shape[1] * logits.shape[1]))
+        for fold, model in by_fold.items():
+            own = folds[rows] == fold
+            found[own] = as_outputs(model, mixes).logits(texts[rows[own]].tolist())
+        return found
+
+    held_out = out_of_fold(np.eye(len(row_weights)))
+    if settings.sources:
+        parts = np.hstack([logits, held_out]).reshape(len(rows), -1, logits.shape[1])
+        truth = arrays.truth[rows, -logits.shape[1] :]
+        mix = head_weights(parts, truth, arrays.sources[rows], arrays.validation_weights[rows], multi_label)
+        # Scored again, since the highest window of a sum is not the sum of the highest windows.
+        merged = out_of_fold(mix[1:, None])
+        scale, bias = platt_scaling((mix[0] * logits + merged)[calibrates], truth[calibrates], multi_label)
+        return Blended(float(scale * mix[0]), bias, as_outputs(train(labelled), scale * mix[1:, None]), scale * merged)
 
     # Logit adjustment (Menon et al. 2021), without which a rare label may never be chosen. Thresholds do that job for
     # two labels or several a text.
@@ -91,4 +102,5 @@ def blend_with_ngrams(
     network, linear = (np.pad(part[known], padding) for part in (logits + balance, held_out))
     blend = fit_blend(network, linear, targets[rows[known]], multi_label, USUAL_WEIGHTS)
     bias = blend.network * balance + blend.bias @ to_outputs
-    return Blended(blend.network, bias, as_outputs(train(labelled), blend.linear), blend.linear * held_out)
+    ngrams = as_outputs(train(labelled), np.array([[blend.linear]]))
+    return Blended(blend.network, bias, ngrams, blend.linear * held_out)

@@ -18,6 +18,7 @@ ROW_KEYS = (
 )
 # In a head's `taught`, this stands for the tokenizer's own words, each as a text.
 VOCABULARY = "vocabulary"
+SourceWeights = Annotated[dict[Name, Annotated[float, Field(gt=0)]], Field(min_length=1)]
 
 
 class RowSplit(SplitSettings):
@@ -143,9 +144,14 @@ class Calibration(Settings):
 class NgramBlend(Settings):
     min_rows: Positive = MIN_SHARED_ROWS
     """An n-gram gets a weight only if this many distinct rows have it, so that the model reveals no single row's."""
-    sources: Annotated[dict[Name, Annotated[float, Field(gt=0)]], Field(min_length=1)] | None = None
+    sources: SourceWeights | Annotated[list[SourceWeights], Field(min_length=1)] | None = None
     """The only sources that the linear model learns from, each with the sample weight of its rows. It is then mixed in
-    and calibrated like one more head."""
+    and calibrated like one more head. A list of such tables gives a regression for each, so that sets which label
+    differently do not blur one another. They are merged into one, so prediction is no slower."""
+
+    @property
+    def regressions(self) -> list[dict[str, float]]:
+        return [self.sources] if isinstance(self.sources, dict) else self.sources or []
 
 
 class DistillationConfig(TrainingSettings):
@@ -208,7 +214,7 @@ class MultiHeadConfig(ClassifierConfig):
         calibrated = self.calibration.sources if self.calibration else []
         linear = [name for names in (self.studies.character_baselines or {}).values() for name in names]
         if self.blend:
-            linear += self.blend.sources or {}
+            linear += [name for sources in self.blend.regressions for name in sources]
         for name in named + screened + calibrated + linear + (self.swapping.sources if self.swapping else []):
             if name != VOCABULARY and (name not in self.data or self.data[name].split == "test"):
                 raise ValueError(f"'{name}' is not one of the sources to train on")

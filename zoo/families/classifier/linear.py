@@ -66,9 +66,12 @@ class LinearModel:
         vectors: Any = None,
         language: str = "und",
         min_rows: int = MIN_SHARED_ROWS,
-        row_weights: np.ndarray | None = None,
+        row_weights: Sequence[np.ndarray] = (),
     ) -> "LinearModel":
-        """`vectors` are gensim's KeyedVectors. They give a weight also to words that `texts` do not have."""
+        """`vectors` are gensim's KeyedVectors. They give a weight also to words that `texts` do not have.
+
+        Each of the `row_weights` gives a regression of its own on the same features, with the outputs side by side.
+        """
         splitting = WordSplitting(ngrams=language, vectors=None if vectors is None else splitting_language(vectors))
         analyzers, distinct = _analyzers(splitting), DistinctRows(texts, min_rows)
         arrays, blocks = {}, []
@@ -85,7 +88,9 @@ class LinearModel:
             shared = distinct.shared_columns(counts)
             summed = _weighted(counts[:, shared], arrays["vectors.rarity"][shared]) @ table[shared]
             blocks.append(sparse.csr_matrix(summed))
-        weights, bias = fit_regression(sparse.hstack(blocks, "csr"), targets, multi_label, row_weights)
+        features = sparse.hstack(blocks, "csr")
+        fits = [fit_regression(features[own > 0], targets[own > 0], multi_label, own[own > 0]) for own in row_weights]
+        weights, bias = map(np.hstack, zip(*fits or [fit_regression(features, targets, multi_label)], strict=True))
         # A sum of vectors is linear in its words, so the vectors fold into the weights and need not be saved.
         weights = np.vstack([weights[:ngrams], table @ weights[ngrams:]], dtype=np.float32)
         return cls(arrays | {"weights": weights, "bias": bias}, splitting)
