@@ -141,6 +141,12 @@ def test_ranking_favours_neither_the_short_nor_the_long(malay):
     assert malay.rank([*wrong, true])[0][0] == true
 
 
+@pytest.mark.parametrize("junk", ["😀😀😀😀", "Привет мир", "â€™", "https://www.facebook.com", "!!!!!!!!!!"])
+def test_junk_gains_nothing_by_being_predictable(malay, junk):
+    true = "Saya makan nasi di kedai itu."
+    assert malay.rank([true.replace("nasi", f"nasi {junk}"), f"{true} {junk}", true])[0][0] == true
+
+
 def test_reduplication_is_no_doubled_word(malay):
     candidates = ["Kanak bermain di taman.", "Kanak-kanak bermain di taman."]
     assert malay.rank(candidates)[0][0] == candidates[1]
@@ -153,7 +159,13 @@ def test_the_context_decides(malay):
 
 @pytest.mark.parametrize(
     ("context", "space", "candidates"),
-    [("Ibu memasak", " ", ["nasi", "ikan di"]), ("Ibu (", "", ["nasi", "di"]), ("Ibu", "", [".", ", ya"])],
+    [
+        ("Ibu memasak", " ", ["nasi", "ikan di"]),
+        ("Ibu (", "", ["nasi", "di"]),
+        ("Ibu", "", [".", ", ya"]),
+        ("他生于", "", ["1949年", "北京"]),
+        ("„Ibu“", " ", ["nasi", "di"]),
+    ],
 )
 def test_a_context_is_joined_as_text_is_written(small, context, space, candidates):
     apart, whole = (

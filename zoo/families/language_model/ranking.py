@@ -20,10 +20,13 @@ from zoo.texts import chunks
 
 # Chosen on Malay validation text, where a lower weight lets dropped words pass and a higher one lets wrong words in.
 # It is a fraction of the model's own costs, so it serves any language and tokenizer.
-UNIGRAM_WEIGHT = 0.7
+UNIGRAM_WEIGHT = 0.8
 # A candidate need not be a whole paragraph. Stopping after any word counts this much, against 1 for a paragraph's end.
 UNFINISHED = 0.05
+# A repeat that the model finds this likely is reduplication, as in Chinese or Vietnamese.
 EXPECTED = math.log(0.05)
+# A word scores no higher than its first piece, or than this. Else a link or "!!!!!!" would gain with every piece.
+RECOVERY = -1.0
 SAMPLES, SAMPLE_TOKENS, SMOOTHING = 32, 32, 0.1
 BATCH_LIMITS, POSITIONS_AT_ONCE = Limits(padding=200, rows=64), 512
 # A word or phrase that is said again at once. A hyphen makes it reduplication, as in kanak-kanak.
@@ -31,9 +34,10 @@ REPEAT = regex.compile(
     r"(?i)(?<![\w-])(\w\S{0,40}?(?: \S{1,40}?){0,3}?)(?P<again>(?:\p{P}{0,3} \p{P}{0,3}\1(?![\w-]))++)"
     rf"|(\p{{Han}}|{UNSPACED.pattern}{{2,12}}?)(?P<again>\3++)"
 )
-# No space is put after the first kind of character, or before the second.
-OPENING = regex.compile(r"""(?r)[\p{Ps}\p{Pi}\u3000-\u303f\uff00-\uff65]|\w[-/]|(?<!\S)["']""")
-CLOSING = regex.compile(r"[\p{Pe}\p{Pf}\u3000-\u303f\uff00-\uff65,.;:!?%\u060c\u061f\u0964]")
+# No space is put after the first kind of character, or before the second. Chinese and Japanese take none at all.
+CJK = r"\p{Han}\p{Hiragana}\p{Katakana}\u3001-\u303f\uff01-\uff65"
+OPENING = regex.compile(rf"""(?r)[\p{{Ps}}{CJK}]|\w[-/]|(?<!\S)["'\p{{Pi}}]""")
+CLOSING = regex.compile(rf"[\p{{Pe}}\p{{Pf}}{CJK},.;:!?%\u060c\u061f\u0964]")
 
 
 class Ranker:
@@ -55,7 +59,8 @@ class Ranker:
             noise = random.standard_exponential(probabilities.shape, np.float32) + 1e-30
             ids = (probabilities / noise).argmax(axis=1, keepdims=True)
         rewards: np.ndarray = -UNIGRAM_WEIGHT * np.log((1 - SMOOTHING) * total / total.sum() + SMOOTHING / size)
-        # A word that the model does not know must not gain by being common.
+        # Unknown words and the bytes of unknown characters have frequencies that say nothing of what they stand for.
+        rewards[[text == "\ufffd" for text in self._reader.texts]] = 0
         rewards[[END, *self._reader.tokenizer.unprintable]] = 0
         return rewards
 
@@ -67,7 +72,12 @@ class Ranker:
         for chunk in chunks(candidates):
             texts = [[ids[start - 1], *self._encode(ids[start:], tail, context, text)] for text in chunk]
             for text, found in zip(texts, self._log_probabilities(texts, state), strict=True):
-                yield float(found.sum() + self._rewards[text[1:]] @ self._is_new(text[1:], found))
+                yield self._score(text[1:], found[:-1]) + float(found[-1])
+
+    def _score(self, ids: list[int], log_probabilities: np.ndarray) -> float:
+        gains = log_probabilities + self._rewards[ids] * self._is_new(ids, log_probabilities)
+        words = np.union1d([0], np.flatnonzero(self._reader.starts_word[ids] | self._reader.unspaced[ids]))
+        return float(np.minimum(np.add.reduceat(gains, words), np.maximum(gains[words], RECOVERY)).sum())
 
     def _encode(self, tail_ids: list[int], tail: str, context: str, candidate: str) -> list[int]:
         tokenizer = self._reader.tokenizer
@@ -81,7 +91,7 @@ class Ranker:
         return tokenizer.encode_part(tail + line) + ids[len(tokenizer.encode(line)) :]
 
     def _is_new(self, ids: list[int], log_probabilities: np.ndarray) -> np.ndarray:
-        """Whether each token is outside any repeat. One that the model finds `EXPECTED` is reduplication."""
+        """Whether each token is outside any repeat."""
         pieces = [self._reader.tokenizer.pieces[token] for token in ids]
         spelled = b"".join(pieces)
         # For each byte, and then for each piece, the character in which it begins.

@@ -85,6 +85,11 @@ class Reader:
         return np.array([bool(CONTINUES_WORD.match(text)) for text in self.texts])
 
     @cached_property
+    def unspaced(self) -> np.ndarray:
+        """Pieces that begin with a letter of a script without spaces."""
+        return np.array([bool(UNSPACED.match(text)) for text in self.texts])
+
+    @cached_property
     def _alphabetical(self) -> list[int]:
         return sorted(range(self.tokenizer.size), key=self.tokenizer.pieces.__getitem__)
 

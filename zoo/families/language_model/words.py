@@ -7,7 +7,6 @@ search over pieces, a batch at a time.
 import heapq
 import math
 from collections import defaultdict
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -58,10 +57,6 @@ class Frontier(NamedTuple):
 class WordSearch:
     def __init__(self, reader: Reader, run: Run) -> None:
         self._reader, self._run = reader, run
-
-    @cached_property
-    def _unspaced(self) -> np.ndarray:
-        return np.array([bool(UNSPACED.match(text)) for text in self._reader.texts])
 
     def next_words(self, prompt: str, count: int) -> Words:
         ids = self._reader.context(prompt)
@@ -125,7 +120,7 @@ class WordSearch:
         return bool(cost > GIBBERISH * (1 + sum(len(self._reader.tokenizer.pieces[token]) for token in ids[1:])))
 
     def _new_word(self, prompt: str, logits: np.ndarray, state: State, count: int) -> Frontier:
-        allowed = self._reader.starts_word | self._unspaced
+        allowed = self._reader.starts_word | self._reader.unspaced
         if prompt[-1:].strip() and not last_word(prompt):
             # As after an opening bracket, the word may follow with no space.
             allowed = allowed | self._reader.continues_word
@@ -143,7 +138,7 @@ class WordSearch:
         """What may be appended: the rest of the last piece, or the next. With `attached`, nothing after a space."""
         reader, own = self._reader, covers[0]
         logits, state = reader.read([own.token], own.state)
-        allowed = self._unspaced
+        allowed = self._reader.unspaced
         # In a tokenizer of whole words, every piece has a space before it.
         if not (attached and reader.tokenizer.lossless):
             allowed = allowed | reader.starts_word | reader.continues_word
