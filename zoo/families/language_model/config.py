@@ -83,7 +83,7 @@ class LanguageEvaluation(Evaluation):
     kind: Literal["text", "pairs", "completion", "ranking"] = "text"
     """`text` measures perplexity and, unless the tokenizer has unknown words, bits per byte. `pairs` measures accuracy
     on minimal pairs, in two `columns`: a grammatical sentence, then its ungrammatical twin. `completion` measures the
-    keystrokes that three suggestions save on 100 of the texts, beside word frequencies. `ranking` measures how often
+    keystrokes that three suggestions save on 50 of the texts, beside word frequencies. `ranking` measures how often
     `rank` prefers a text to its copy with a word dropped, substituted or doubled."""
 
     @model_validator(mode="after")

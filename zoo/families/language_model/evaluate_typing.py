@@ -20,7 +20,7 @@ from zoo.metrics.values import MetricValue, fraction, fraction_tolerance, ratio
 
 SUGGESTIONS = 3
 # Typing a sentence takes some fifty searches, so only a sample is typed.
-TYPED_TEXTS, QUICK_TYPED_TEXTS, QUICK_RANKED_TEXTS = 100, 2, 10
+TYPED_TEXTS, QUICK_TYPED_TEXTS, QUICK_RANKED_TEXTS = 50, 2, 10
 WORD = regex.compile(rf"(?V1){LETTER}+(?:[-'\u2019]{LETTER}+)*")
 # What counts as a word to drop, substitute or double: up to a space, or two letters of a script without spaces.
 UNIT = regex.compile(rf"(?V1)\s*(?:(?:{UNSPACED.pattern}\p{{M}}*){{1,2}}|[\S--{UNSPACED.pattern}]+)")
