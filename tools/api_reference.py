@@ -68,7 +68,8 @@ def _signature(function: Callable[..., Any]) -> str:
 
 def _is_for_users(method: Callable[..., Any]) -> bool:
     """A model's other methods serve its family's training and evaluation."""
-    return method.__name__ == "using" or bool({"texts", "prompts"} & inspect.signature(method).parameters.keys())
+    inputs = {"texts", "prompts", "prompt", "candidates"}
+    return method.__name__ == "using" or bool(inputs & inspect.signature(method).parameters.keys())
 
 
 def _entry(heading: str, function: Callable[..., Any], description: str | None) -> list[str]:
