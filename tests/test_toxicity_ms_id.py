@@ -24,7 +24,7 @@ def model():
 
 
 @pytest.mark.parametrize(
-    ("test_set", "bar"), [("ibrohim", 0.95), missed("hatem", 0.74, reason="1.0.0 has 0.701"), ("jigsaw", 0.94)]
+    ("test_set", "bar"), [("ibrohim", 0.95), missed("hatem", 0.74, reason="1.0.0 has 0.702"), ("jigsaw", 0.94)]
 )
 def test_it_meets_its_bars(test_set, bar):
     assert zoo.info(NAME).metrics[f"{test_set}/auc"] >= bar
@@ -35,11 +35,11 @@ def test_it_meets_its_bars(test_set, bar):
     [
         ("ibrohim", "same rows"),
         ("hatem", "same rows"),
-        missed("jigsaw", "same rows", reason="1.0.0 has 0.946 against 0.949"),
+        ("jigsaw", "same rows"),
         ("netifier", "same rows"),
         ("news_comments", "same rows"),
         ("ibrohim", "Ibrohim and Budi alone"),
-        missed("hatem", "HateM alone", reason="1.0.0 has 0.701 against 0.723"),
+        missed("hatem", "HateM alone", reason="1.0.0 has 0.702 against 0.723"),
     ],
 )
 def test_it_is_not_behind_character_tf_idf(test_set, rows):
@@ -60,7 +60,7 @@ def test_it_flags_little_news(language):
         "Anjing tetangga suka tidur di teras kami",
         "Cikgu matematik saya orang India",
         "Keluarga kami beragama Hindu",
-        missed("aku org cina, dia org melayu", reason="two groups in a short text are taken for hate"),
+        "aku org cina, dia org melayu",
         "Saya Muslim dan istri saya Katolik",
         "jom lunch kat cafe tu, i belanja",
         "Thanks, that fixed it!",
@@ -80,7 +80,7 @@ def test_harmless_text_is_clean(model, text):
         "dasar goblok, gk punya otak lu",
         "b4ngs4t kau",
         "tolooool bgt lo",
-        missed("aku bunuh ko mlm ni, tgk la", reason="a threat with no insult is missed"),
+        "aku bunuh ko mlm ni, tgk la",
         "gw bacok lu kalo nongol lagi",
         "You are a stupid idiot.",
         pytest.param(FILLER * 20 + "Kau memang bangsat bodoh! " + FILLER * 20, id="long"),
@@ -91,7 +91,7 @@ def test_insults_and_threats_in_chat_spelling_are_toxic(model, text):
 
 
 @pytest.mark.parametrize(
-    "kind", ["everyday", "identity", "literal_senses", "insults", "hate", missed("threats", reason="1.0.0 finds half")]
+    "kind", ["everyday", "identity", "literal_senses", "insults", "hate", missed("threats", reason="it finds 14 of 16")]
 )
 def test_it_is_right_on_nine_in_ten_hard_cases_of_each_kind(model, kind):
     rows = [row for row in read_rows(SUITES) if row["kind"] == kind]
