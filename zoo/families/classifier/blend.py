@@ -57,7 +57,7 @@ def blend_with_ngrams(
     # [regressions, rows]
     row_weights = np.array(
         [[sources.get(row.source, 0.0) for row in dataset.rows] for sources in settings.regressions]
-        or [np.ones(len(texts))]
+        or [[1.0] * len(texts)]
     )
 
     def train(allowed: np.ndarray) -> LinearModel:
