@@ -16,9 +16,9 @@ def malay():
     return zoo.load("malay2vec")
 
 
-def test_it_is_gensims_own_class_and_imports_no_torch():
-    code = "import sys, zoo; print(type(zoo.load('malay2vec')).__module__, 'torch' in sys.modules)"
-    assert python(code) == "gensim.models.keyedvectors False"
+def test_it_is_gensims_fasttext_vectors_and_imports_no_torch():
+    code = "import sys, zoo; print(type(zoo.load('malay2vec')).__base__.__module__, 'torch' in sys.modules)"
+    assert python(code) == "gensim.models.fasttext False"
 
 
 def test_the_bundled_vectors(malay):
@@ -76,10 +76,12 @@ def test_words_are_split_whole():
 
 
 def test_sentence_vectors(malay):
+    plain = keyed_vectors(malay.index_to_key, malay.vectors)
     total = 2 * malay["guru"] + malay["kanak-kanak"]
     text = "Guru, guru xqzzy kanak-kanak."
-    np.testing.assert_allclose(zoo.sentence_vectors(malay, text, "sum"), total, atol=1e-6)
-    np.testing.assert_allclose(zoo.sentence_vectors(malay, [text, "xqzzy"]), [total / 3, 0 * total], atol=1e-6)
+    np.testing.assert_allclose(zoo.sentence_vectors(plain, text, "sum"), total, atol=1e-6)
+    np.testing.assert_allclose(zoo.sentence_vectors(plain, [text, "xqzzy"]), [total / 3, 0 * total], atol=1e-6)
+    np.testing.assert_allclose(zoo.sentence_vectors(malay, text), (total + malay["xqzzy"]) / 4, atol=1e-6)
 
 
 def test_ranks_count_a_missing_word_as_a_miss_and_a_tie_against():

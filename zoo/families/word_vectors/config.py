@@ -49,6 +49,19 @@ class GensimPart(Settings):
     off."""
 
 
+class PpmiPart(Settings):
+    """Vectors from counts of the words at each position around a word: PPMI, reduced by SVD."""
+
+    kind: Literal["ppmi"]
+    """Selects this kind of part."""
+    width: Positive = 128
+    """The dimension of the vectors."""
+    window: Positive = 2
+    """The context window: the most words on each side that count as context."""
+    contexts: Positive = 10_000
+    """How many of the most frequent words count as contexts."""
+
+
 class PretrainedPart(Settings):
     """Vectors from a model that is already trained."""
 
@@ -73,7 +86,7 @@ class EncoderPart(PretrainedPart, HubModel):
     """Selects this kind of part."""
 
 
-Part = Annotated[GensimPart | LanguageModelPart | EncoderPart, Field(discriminator="kind")]
+Part = Annotated[GensimPart | PpmiPart | LanguageModelPart | EncoderPart, Field(discriminator="kind")]
 Weights = Annotated[dict[Name, Annotated[float, Field(gt=0)]], Field(min_length=1)]
 
 
@@ -106,11 +119,8 @@ class Respelling(Settings):
     """The probability of leaving out one such letter."""
     merged_words: Annotated[float, Field(ge=0, le=1)] = 0.1
     """The probability of leaving out the space between two words."""
-    min_similarity: Annotated[float, Field(ge=0, le=1)] = 0.2
-    """For a spelling in the vocabulary: the cosine similarity to a standard word above which their contexts speak for
-    that reading, and below which against it."""
-    strength: Annotated[float, Field(ge=0, le=1)] = 0.6
-    """The weight of the standard word in the vector of such a spelling, when the reading is certain."""
+    strength: Annotated[float, Field(ge=0, lt=1)] = 0.65
+    """The weight of the standard word in the vector of a spelling in the vocabulary, when the reading is certain."""
 
 
 class VectorEvaluation(Evaluation):
@@ -138,7 +148,7 @@ class WordVectorsConfig(Recipe):
     vocabulary: VocabularyConfig = VocabularyConfig()
     """Which words get a vector."""
     parts: Annotated[dict[Name, Part], Field(min_length=1)]
-    """The sources of vectors, by name. Each has a `kind`: `gensim`, `language_model` or `encoder`."""
+    """The sources of vectors, by name. Each has a `kind`: `gensim`, `ppmi`, `language_model` or `encoder`."""
     mixes: dict[Name, Weights] = {}
     """Meta-embeddings to choose among: for each name, a weight for each part that is concatenated."""
     width: Positive = 256
@@ -210,6 +220,8 @@ class WordVectorsConfig(Recipe):
                 raise ValueError(f"'{key}' names '{unknown[0]}', which is not a source of training text")
         if len(self.parts) > 1 and len(self.mixes) != 1 and "validation" not in splits:
             raise ValueError("give exactly one mix, or synonyms to choose by in a source with split = 'validation'")
+        if self.raw and self.respelling:
+            raise ValueError("'respelling' changes the vectors, so they cannot be 'raw'")
         if self.parent is not None:
             raise ValueError("word vectors have no 'parent'; name it in a part of kind 'language_model'")
         return self

@@ -1,11 +1,13 @@
 """The parts that word vectors are mixed from.
 
-A part gives words a vector by skip-gram or CBOW word2vec (Mikolov et al. 2013), fastText (Bojanowski et al. 2017), a
-language model's embedding matrix, or a mean-pooled Hub encoder. The slow ones are cached, so a rerun resumes.
+A part gives words a vector by skip-gram or CBOW word2vec (Mikolov et al. 2013), fastText (Bojanowski et al. 2017),
+co-occurrence counts, a language model's embedding matrix, or a mean-pooled Hub encoder. The slow ones are cached, so a
+rerun resumes after them.
 """
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +17,10 @@ from gensim.models.word2vec import LineSentence
 
 from zoo.errors import ZooError
 from zoo.families.base import Job
-from zoo.families.word_vectors.config import EncoderPart, GensimPart, LanguageModelPart
+from zoo.families.word_vectors.config import EncoderPart, GensimPart, Part, PpmiPart
 from zoo.families.word_vectors.data import TokenizedCorpus, Vocabulary
+from zoo.families.word_vectors.model import keyed_vectors
+from zoo.families.word_vectors.ppmi import ppmi_vectors
 from zoo.files import cached
 
 TRAINING_BUCKETS = 200_000
@@ -30,7 +34,7 @@ class PartVectors(NamedTuple):
 
 
 def part_vectors(
-    part: GensimPart | LanguageModelPart | EncoderPart,
+    part: Part,
     vocabulary: Vocabulary,
     text: TokenizedCorpus,
     job: Job,
@@ -38,6 +42,9 @@ def part_vectors(
 ) -> PartVectors:
     if isinstance(part, GensimPart):
         return _gensim_part(part, vocabulary, text, seed)
+    if isinstance(part, PpmiPart):
+        count = partial(ppmi_vectors, part, LineSentence(str(text.path)), vocabulary.words, seed)
+        return _once([text.path.parent.name, vocabulary.words, part.model_dump(), seed], count)
     rows = np.sort(np.argsort(-vocabulary.standard_counts, kind="stable")[: part.words])
     words = [vocabulary.words[row] for row in rows]
     if isinstance(part, EncoderPart):
@@ -53,7 +60,14 @@ def part_vectors(
 
 
 def default_gensim(text: TokenizedCorpus, min_count: int, seed: int) -> KeyedVectors:
-    return Word2Vec(LineSentence(str(text.path)), min_count=min_count, workers=1, seed=seed).wv
+    words = [word for word, count in text.counts().items() if count >= min_count]
+
+    def train() -> np.ndarray:
+        model = Word2Vec(LineSentence(str(text.path)), min_count=min_count, workers=1, seed=seed)
+        vectors: np.ndarray = model.wv[words]
+        return vectors
+
+    return keyed_vectors(words, _once([text.path.parent.name, min_count, seed], train).vectors)
 
 
 def _gensim_part(part: GensimPart, vocabulary: Vocabulary, text: TokenizedCorpus, seed: int) -> PartVectors:

@@ -18,11 +18,15 @@ from zoo.families.word_vectors.config import Respelling
 
 Reading = tuple[str, ...]
 Key = TypeVar("Key")
-# The most rewritten forms of a spelling that are followed, and the most readings that are kept.
-BEAM, READINGS = 24, 8
+# The most rewritten forms of a spelling that are followed, that are also tried as two words, and the most readings.
+BEAM, SPLIT_FORMS, READINGS = 16, 3, 6
+# A short skeleton fits hundreds of words, of which only the most frequent are ever shortened so far.
+WORDS_PER_SKELETON = 24
 MIN_LETTERS = 2
 # The rival of every reading: that the spelling is a word of its own, made of letters at random.
 NEW_WORD, NEW_LETTER = 0.05, 1 / 11
+# Few real words have no letter that could be dropped, such as a vowel.
+NEW_SKELETON = 0.002
 
 
 class Respeller:
@@ -37,13 +41,14 @@ class Respeller:
 
     def as_typed(self, typed: str) -> float:
         """The probability that `typed` stands for nothing but itself."""
-        return self.frequency(typed) + NEW_WORD * NEW_LETTER ** (len(typed) + 1)
+        prior = NEW_SKELETON if self._droppable and self._skeleton(typed) == typed else NEW_WORD
+        return self.frequency(typed) + prior * NEW_LETTER ** (len(typed) + 1)
 
     def readings(self, typed: str) -> dict[Reading, float]:
         """The likeliest readings other than the spelling itself, each of one or two words, with their probabilities."""
         found: dict[Reading, float] = {}
-        for form, probability in self._rewritten(typed).items():
-            for reading, rest in self._read(form):
+        for place, (form, probability) in enumerate(self._rewritten(typed).items()):
+            for reading, rest in self._read(form, place < SPLIT_FORMS):
                 if typed not in reading:
                     found[reading] = max(found.get(reading, 0), probability * rest)
         return _likeliest(found, READINGS)
@@ -59,7 +64,7 @@ class Respeller:
         return sum(share * min(map(self.frequency, reading)) for reading, share in self.posteriors(typed).items())
 
     def _rewritten(self, typed: str) -> dict[str, float]:
-        """The forms that come of applying any of the rules, in their order."""
+        """The forms that come of applying any of the rules, in their order. The likeliest is first."""
         forms = {typed: 1.0}
         for pattern, by, rate in self._rules:
             for form, probability in list(forms.items()):
@@ -67,28 +72,33 @@ class Respeller:
                     forms[new] = max(forms.get(new, 0), probability * rate)
             if len(forms) > BEAM:
                 forms = _likeliest(forms, BEAM)
-        return forms
+        return _likeliest(forms, BEAM)
 
-    def _read(self, form: str) -> Iterator[tuple[Reading, float]]:
+    def _read(self, form: str, may_split: bool) -> Iterator[tuple[Reading, float]]:
+        if " " in form:
+            yield from self._read_two(*form.split(" ", 1), 1.0)
+            return
         yield from (((word,), probability) for word, probability in self._restored(form).items())
-        if self._settings.merged_words:
+        if may_split and self._settings.merged_words:
             for cut in range(MIN_LETTERS, len(form) - MIN_LETTERS + 1):
-                halves = form[:cut], form[cut:]
                 # Letters can be put back into almost any two halves, so one of them must be whole.
-                if any(map(self._counts.get, halves)):
-                    first, second = (_likeliest(self._restored(half), 1) for half in halves)
-                    for (one, a), (other, b) in zip(first.items(), second.items(), strict=False):
-                        yield (one, other), self._settings.merged_words * a * b
+                if self._counts.get(form[:cut]) or self._counts.get(form[cut:]):
+                    yield from self._read_two(form[:cut], form[cut:], self._settings.merged_words)
+
+    def _read_two(self, left: str, right: str, probability: float) -> Iterator[tuple[Reading, float]]:
+        if (firsts := self._restored(left)) and (seconds := self._restored(right)):
+            first, second = max(firsts, key=firsts.__getitem__), max(seconds, key=seconds.__getitem__)
+            yield (first, second), probability * firsts[first] * seconds[second]
 
     def _restored(self, form: str) -> dict[str, float]:
         """The words that give `form` when some of their droppable letters, or none, are left out."""
         if len(form) < MIN_LETTERS:
             return {}
-        return {
-            word: self.frequency(word) * self._settings.dropped_letter ** (len(word) - len(form))
-            for word in self._by_skeleton.get(self._skeleton(form), ())
-            if len(word) >= len(form) and _is_subsequence(form, word)
-        }
+        longer = self._by_skeleton.get(self._skeleton(form), ())
+        words = [word for word in longer if len(word) > len(form) and _is_subsequence(form, word)]
+        if self._counts.get(form):
+            words.append(form)
+        return {word: self.frequency(word) * self._settings.dropped_letter ** (len(word) - len(form)) for word in words}
 
     def _skeleton(self, word: str) -> str:
         for pattern in self._droppable:
@@ -99,10 +109,9 @@ class Respeller:
     @cached_property
     def _by_skeleton(self) -> dict[str, list[str]]:
         index = defaultdict(list)
-        for word, count in self._counts.items():
-            if count:
-                index[self._skeleton(word)].append(word)
-        return dict(index)
+        for word in sorted(filter(self._counts.get, self._counts), key=self._counts.__getitem__, reverse=True):
+            index[self._skeleton(word)].append(word)
+        return {skeleton: words[:WORDS_PER_SKELETON] for skeleton, words in index.items()}
 
     @cached_property
     def _rules(self) -> list[tuple[re.Pattern[str], str, float]]:

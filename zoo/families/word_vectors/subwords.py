@@ -10,7 +10,7 @@ from zoo.data.words import lower_case, spelling
 from zoo.families.word_vectors.respelling import Respeller
 
 # The lengths of the character n-grams. Saved models rely on them.
-MIN_N, MAX_N = 4, 5
+MIN_N, MAX_N = 3, 5
 MAX_WORD_LENGTH = 100
 # The n-grams keep some weight even beside a reading that is certain, so that two spellings never get one vector.
 MAX_READING_WEIGHT = 0.7
@@ -30,7 +30,7 @@ class SubwordVectors(FastTextKeyedVectors):  # type: ignore[misc]
         """Whether `word` gets a vector. N-grams of a script that the model never read would give only noise."""
         if self.has_index_for(word):
             return True
-        if not isinstance(word, str) or not MIN_N - 2 <= len(word) <= MAX_WORD_LENGTH:
+        if not isinstance(word, str) or len(word) > MAX_WORD_LENGTH:
             return False
         return not self._alphabet.isdisjoint(self._key(word))
 

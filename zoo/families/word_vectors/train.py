@@ -7,7 +7,7 @@ with the best mean reciprocal rank on the validation synonyms is tied to spellin
 import platform
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from gensim.models import KeyedVectors
@@ -20,10 +20,12 @@ from zoo.families.word_vectors.evaluate import ranks
 from zoo.families.word_vectors.model import keyed_vectors, unit_rows
 from zoo.families.word_vectors.parts import default_gensim, part_vectors
 from zoo.families.word_vectors.saving import save
-from zoo.families.word_vectors.spelling_fit import fit_ngrams, retrofit
+from zoo.families.word_vectors.spelling_fit import fit_ngrams, retrofit, smooth_rare_words
 from zoo.progress import is_first_process, report
 
 BUCKETS_PER_WORD = 4
+# The most frequent words alone decide the axes of a mix, since a rare word's vectors are mostly noise.
+WORDS_FOR_AXES = 15_000
 
 
 def train(config: WordVectorsConfig, job: Job) -> Trained | None:
@@ -42,6 +44,7 @@ def train(config: WordVectorsConfig, job: Job) -> Trained | None:
         tables[name] = vectors if config.raw else whiten(vectors, config.whitening)
         seconds += taken
 
+    @cache
     def build(name: str) -> KeyedVectors:
         weights = config.candidates[name]
         vectors = np.hstack([tables[part] for part in weights]) if config.raw else mix(tables, weights, config.width)
@@ -102,27 +105,29 @@ def _finish(
     if not config.has_subwords:
         return vectors, None
     if config.respelling:
-        vectors = retrofit(vectors, vocabulary, config.respelling)
-    return vectors, fit_ngrams(vocabulary.words, vectors, config.buckets or BUCKETS_PER_WORD * len(vectors))
+        vectors = retrofit(vectors, vocabulary, config.respelling, config.seed)
+    ngrams = fit_ngrams(vocabulary.words, vectors, config.buckets or BUCKETS_PER_WORD * len(vectors))
+    return vectors if config.raw else smooth_rare_words(vocabulary, vectors, ngrams), ngrams
 
 
 def whiten(vectors: np.ndarray, whitening: float) -> np.ndarray:
     """PCA whitening to the power `whitening`, then unit length, so that parts of different kinds can be mixed."""
     known = vectors.any(axis=1, keepdims=True)
     unit = unit_rows(vectors)
-    components, variances = _pca((unit - unit[known.ravel()].mean(axis=0)) * known)
+    centred = (unit - unit[known.ravel()].mean(axis=0)) * known
+    axes, variances = _principal_axes(centred)
     # Layer normalisation leaves a direction with only rounding error in it, which must not be blown up.
     kept = variances > 1e-5 * variances[0]
-    return unit_rows(components[:, kept] / variances[kept] ** (whitening / 2))
+    return unit_rows(centred @ (axes[:, kept] / variances[kept] ** (whitening / 2)).astype(np.float32))
 
 
 def mix(parts: Mapping[str, np.ndarray], weights: Mapping[str, float], width: int) -> np.ndarray:
     """Concatenate whitened parts, so that a cosine is the weighted mean of theirs, and keep `width` components."""
     joined = np.hstack([parts[name] * np.float32(weight**0.5) for name, weight in weights.items()])
-    return unit_rows(_pca(joined, width)[0])
+    return unit_rows(joined @ _principal_axes(joined[:WORDS_FOR_AXES])[0][:, :width])
 
 
-def _pca(vectors: np.ndarray, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The vectors along their principal axes, and each axis's variance, the largest first."""
+def _principal_axes(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The axes as columns, and the variance along each, the largest first."""
     variances, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
-    return vectors @ axes[:, ::-1][:, :width].astype(np.float32), variances[::-1][:width]
+    return axes[:, ::-1].astype(np.float32), variances[::-1]
