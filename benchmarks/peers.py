@@ -97,24 +97,29 @@ def generating() -> Result:
     return Result(f"generating {TOKENS} tokens, fastai's {other:.2f} s over our {own:.2f}", other / own, 2, True)
 
 
-def first_neighbours() -> Result:
+def first_neighbours() -> Iterator[Result]:
+    def seconds(start: str) -> float:
+        return min(run("-c", f"{start}; vectors.most_similar('sekolah')").seconds for _ in range(3))
+
     with tempfile.TemporaryDirectory() as folder:
-        path = zoo.export("malay2vec", "word2vec", Path(folder, "vectors.txt"))
-        starts = (
-            "import zoo; vectors = zoo.load('malay2vec')",
-            f"from gensim.models import KeyedVectors; vectors = KeyedVectors.load_word2vec_format({str(path)!r})",
-        )
-        own, other = (
-            min(run("-c", f"{start}; vectors.most_similar('sekolah')").seconds for _ in range(3)) for start in starts
-        )
-    return Result(f"from start to most_similar, gensim's {other:.2f} s over our {own:.2f}", other / own, 2, True)
+        text, native = str(zoo.export("malay2vec", "word2vec", Path(folder, "text"))), str(Path(folder, "native"))
+        gensim = "from gensim.models import KeyedVectors; vectors = KeyedVectors"
+        run("-c", f"{gensim}.load_word2vec_format({text!r}); vectors.save({native!r})")
+        own = seconds("import zoo; vectors = zoo.load('malay2vec')")
+        for name, load, limit in (
+            ("word2vec text", f"load_word2vec_format({text!r})", 2),
+            ("its own format, without subwords", f"load({native!r}, mmap='r')", 0.75),
+        ):
+            other = seconds(f"{gensim}.{load}")
+            title = f"from start to most_similar, gensim's {other:.2f} s from {name} over our {own:.2f}"
+            yield Result(title, other / own, limit, True)
 
 
 def measure() -> Iterator[Result]:
     yield from training()
     yield generating()
     yield toxicity.speed()
-    yield first_neighbours()
+    yield from first_neighbours()
 
 
 if __name__ == "__main__":

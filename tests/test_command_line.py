@@ -32,7 +32,8 @@ def test_the_bundled_models_reach_their_targets():
 def test_run_prints_the_prompt_and_its_continuation(cli):
     expected = "Saya" + zoo.load("awd-lstm-ms").generate("Saya", 9, seed=1)
     assert cli("run", "awd-lstm-ms", "Saya", "--max-tokens", 9, "--seed", 1).out == expected + "\n"
-    assert cli("run", "malay2vec", "xqzzy").out == "xqzzy: (not in the vocabulary)\n"
+    assert cli("run", "malay2vec", "2021").out == "2021: (not in the vocabulary)\n"
+    assert cli("run", "malay2vec", "dimakannya").out.startswith("dimakannya: dimakan ")
 
 
 @pytest.mark.parametrize(

@@ -329,11 +329,12 @@ def test_pronouns_are_replaced_by_a_users_own_resolver(page):
         ("awd-lstm-ms", "complete", AWKWARD + " Terima ka", lambda reply: repr(reply["completions"][0])),
         ("awd-lstm-ms", "rank", AWKWARD, lambda reply: repr(reply[0]["text"])),
         ("malay2vec", "", "Kanak-kanak", lambda reply: repr(reply["neighbours"][0])),
+        ("malay2vec", "", "dimakannya", lambda reply: repr(reply["neighbours"][0])),
         ("toxicity-en", "", AWKWARD, lambda reply: f"label={reply['prediction']!r}"),
         ("reorder-en", "", AWKWARD, lambda reply: repr(reply["reordered"])),
         ("coref-rules", "", AWKWARD, lambda reply: repr(reply["clusters"][0][0]["text"])),
     ],
-    ids=["continue", "complete", "rank", "neighbours", "classify", "reorder", "entities"],
+    ids=["continue", "complete", "rank", "neighbours", "unseen", "classify", "reorder", "entities"],
 )
 def test_the_shown_code_runs_and_repeats_the_answer(page, capsys, model, view, text, first_found):
     visit(page, model, view)
