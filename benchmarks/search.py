@@ -5,7 +5,7 @@ The model learned from none of these texts. TF-IDF is fitted to the texts that a
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gensim.models import KeyedVectors
@@ -21,7 +21,7 @@ from zoo.data.io import read_lines
 from zoo.data.words import all_words
 from zoo.source import Source
 
-NTREX = {"github": "MicrosoftTranslator/NTREX", "commit": "8561f6a622db9edad1217683e5c83daefd8bb2bf"}
+NTREX: dict[str, Any] = {"github": "MicrosoftTranslator/NTREX", "commit": "8561f6a622db9edad1217683e5c83daefd8bb2bf"}
 SENTENCES = Source(
     **NTREX,
     files="NTREX-128/newstest2019-ref.msa.txt",
@@ -54,11 +54,11 @@ def headlines() -> Task:
 
 
 def similarities(vectors: KeyedVectors, queries: list[str], texts: list[str]) -> Iterator[tuple[str, np.ndarray]]:
-    def tf_idf(vectorizer: TfidfVectorizer) -> np.ndarray:
+    def tf_idf(vectorizer: TfidfVectorizer) -> Any:
         matrix = vectorizer.fit_transform(texts)
         return cosine_similarity(vectorizer.transform(queries), matrix)
 
-    def pooled(weighting: str) -> np.ndarray:
+    def pooled(weighting: str) -> Any:
         return cosine_similarity(*(zoo.sentence_vectors(vectors, each, "mean", weighting) for each in (queries, texts)))
 
     characters = tf_idf(TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True))

@@ -76,7 +76,8 @@ class Respeller:
 
     def _read(self, form: str, may_split: bool) -> Iterator[tuple[Reading, float]]:
         if " " in form:
-            yield from self._read_two(*form.split(" ", 1), 1.0)
+            left, right = form.split(" ", 1)
+            yield from self._read_two(left, right, 1.0)
             return
         yield from (((word,), probability) for word, probability in self._restored(form).items())
         if may_split and self._settings.merged_words:

@@ -42,7 +42,7 @@ def load(config: WordVectorsConfig, artifact: Artifact) -> KeyedVectors:
         fits = ngrams.ndim == 2 and ngrams.size and ngrams.shape[1:] == arrays["vectors"].shape[1:]
         if not fits or (config.respelling and counts.shape != (len(words),)):
             raise ZooError(f"The subwords in {artifact.folder} do not fit its word vectors.")
-        respeller = config.respelling and Respeller(config.respelling, words, counts)
+        respeller = Respeller(config.respelling, words, counts) if config.respelling else None
         empty = SubwordVectors(ngrams, config.splitting_language, respeller)
     model = keyed_vectors(words, arrays["vectors"], arrays.get("counts"), empty)
     model.splitting_language = config.splitting_language
