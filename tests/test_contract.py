@@ -173,7 +173,7 @@ def test_the_cards_are_not_stale(downloaded, name):
 def described(item):
     name, evaluation = item
     source = evaluation.data
-    pinned = source and (fetch(source).source if source.path else source).portable()
+    pinned = source and (source if source.sha256 or not source.path else fetch(source).source).portable()
     return name, evaluation.kind, evaluation.title, evaluation.source, pinned
 
 
