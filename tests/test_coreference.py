@@ -207,7 +207,12 @@ def test_the_feature_ranker_learns_and_is_compared_with_a_study(tmp_path):
 
 
 def test_a_study_of_one_scheme_keeps_every_held_out_source():
-    config = read_recipe("coref-en")
+    studies = [
+        {"title": "trained on GUM alone", "schemes": ["gum"]},
+        {"title": "BiLSTM ranker without the encoder", "encoder": False},
+        {"title": "feature ranker", "method": "features"},
+    ]
+    config = read_recipe("coref-en", {"studies": studies})
     ablations = CorefFamily().ablations(config)
     alone = ablations["trained on GUM alone"]
     assert (list(alone.schemes), config.data.keys() - alone.data.keys()) == (["gum"], {"litbank"})
@@ -290,6 +295,25 @@ def test_run_writes_conll_that_scores_as_its_own_answer(tiny, cli, tmp_path):
     assert "cannot write 'html'" in cli("run", tiny("reorder"), "a b", "--format", "html").err
 
 
+def test_run_rewrites_a_file_exactly(tiny, toy, cli, tmp_path):
+    (tmp_path / "story.txt").write_bytes(b"Mira met Omar.\r\nShe gave  him a kite.")
+    cli("run", tiny("coref"), "--input", tmp_path / "story.txt", "--format", "rewritten", "--output", tmp_path / "out")
+    assert (tmp_path / "out").read_bytes() == b"Mira met Omar.\r\nMira gave  Omar a kite."
+    wanted = "Mira met Omar. Mira gave Omar a kite."
+    assert toy.rewrite([STORY, ""]) == [wanted, ""]
+    assert cli("run", tiny("coref"), STORY, STORY, "--format", "rewritten").out == f"{wanted}\n" * 2
+    assert json.loads(cli("run", tiny("coref"), STORY, "--rewrite", "--json").out)["rewritten"] == wanted
+    assert "does not rewrite" in cli("run", "coref-rules", STORY, "--format", "rewritten").err
+
+
+def test_another_language_gets_a_message_and_no_clusters(tiny, toy, cli, capsys):
+    text = "Mira bertemu Omar. Dia memberinya sebuah layang-layang."
+    assert (toy.resolve(text), toy.rewrite(text)) == ([], text)
+    assert capsys.readouterr().err.count("only English") == 2
+    shown = cli("run", tiny("coref"), text, "--json")
+    assert (json.loads(shown.out)["clusters"], shown.err.count("only English")) == ([], 1)
+
+
 def test_the_page_keeps_text_as_text(cli):
     text = 'The cat <script>alert("x")</script> &amp; </article> The cat.'
     tags, parts = [], []
@@ -311,6 +335,12 @@ def test_the_shipped_model_meets_its_bars():
     bars = {"litbank_given/conll_f1": 0.78, "gum_given/conll_f1": 0.78, "news_given/link_f1": 0.6}
     bars |= {"litbank_raw/conll_f1": 0.62, "litbank_default/conll_f1": 0.62}
     assert [name for name, bar in bars.items() if zoo.info("coref-en").metrics[name] < bar] == []
+    assert abs(zoo.info("coref-en").metrics["names/conll_f1_gap"]) < 0.02
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="coref-en reaches 0.70")
+def test_the_shipped_model_reaches_71_on_raw_litbank():
+    assert zoo.info("coref-en").metrics["litbank_raw/conll_f1"] >= 0.71
 
 
 @pytest.mark.parametrize(
@@ -319,6 +349,10 @@ def test_the_shipped_model_meets_its_bars():
         ("Aisha told Ben that she had lost his keys", [["Aisha", "she"], ["Ben", "his"]]),
         ("Ben told Aisha that she had lost his keys.", [["Ben", "his"], ["Aisha", "she"]]),
         ("My sister bought a laptop. It broke, so she returned it.", [["My sister", "she"], ["a laptop", "It", "it"]]),
+        ("Siti met Ahmad at the market. He gave her a mango.", [["Siti", "her"], ["Ahmad", "He"]]),
+        ("Ali and Abu sang, and then they left.", [["Ali and Abu", "they"]]),
+        ("I met Joe 😂😂 and he laughed.", [["Joe", "he"]]),
+        ("Ana: I won.\nBen: I saw you.", [["Ana", "I", "you"], ["Ben", "I"]]),
         ("The children ran outside because they were bored.", [["The children", "they"]]),
     ],
 )
@@ -339,6 +373,13 @@ def test_everyday_pronouns(english, text, wanted):
 def test_an_entity_is_kept_across_a_long_text(english, between):
     text = "Aisha Rahman opened the shop. " + between * 60 + "Then Aisha Rahman went home."
     assert ["Aisha Rahman", "Aisha Rahman"] in texts(english.resolve(text))
+
+
+def test_the_shipped_model_rewrites(english):
+    assert (
+        english.rewrite("Aisha told Ben that she had lost his keys.")
+        == "Aisha told Ben that Aisha had lost Ben's keys."
+    )
 
 
 def test_schemes_mark_different_things(english):

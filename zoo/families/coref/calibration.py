@@ -16,11 +16,12 @@ from zoo.metrics.coreference import cluster_counts, scores
 THRESHOLDS, NOVELTIES = (0.0, -0.5, -1.0, -1.5), (0.0, -0.5, 0.5, 1.0, 1.5)
 # An `EntityResolver` has more settings, which are searched one at a time.
 ENTITY_SEARCH = (
+    ("threshold", THRESHOLDS),
     ("novelty", NOVELTIES),
-    ("pronoun_novelty", (0.0, -1.0, -2.0)),
+    # Long documents score alike at 0, but a pronoun in a short text seldom starts an entity.
+    ("pronoun_novelty", (-1.0, -2.0)),
     ("singleton_margin", (0.0, 0.5, 1.0)),
     ("threshold", THRESHOLDS),
-    ("singleton_margin", (0.0, 0.5, 1.0, 1.5)),
 )
 
 
@@ -49,7 +50,7 @@ class SchemeValidation:
         if not isinstance(self._resolver, EntityResolver):
             grid = itertools.product(THRESHOLDS, NOVELTIES)
             return self._best(Calibration(scheme=name, threshold=low, novelty=bias) for low, bias in grid)
-        best = Calibration(scheme=name, threshold=THRESHOLDS[2])
+        best = Calibration(scheme=name, threshold=THRESHOLDS[2], pronoun_novelty=-1.0)
         for key, values in ENTITY_SEARCH:
             best = self._best([best.model_copy(update={key: value}) for value in values])
         return best

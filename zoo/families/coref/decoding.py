@@ -13,13 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.families.coref.names import Match, Name, compare
-from zoo.families.coref.text import HE, IT, ME, SHE, YOU
+from zoo.families.coref.text import HE, IT, ME, SHE, THEY, YOU
 from zoo.families.coref.traits import HEARS, SPEAKS, Analysis, Traits
 
-# Multiplies the probability of a link that goes against a given name's usual gender.
-UNUSUAL_GENDER_WEIGHT = 0.02
+# Multiplies the probability of a link that goes against a given name's usual gender or a noun's number, and
+# that of one that goes against a name's ending.
+UNUSUAL_GENDER_WEIGHT, UNUSUAL_ENDING_WEIGHT = 0.02, 0.2
 # How many of the latest names that share a word with a name are compared with it.
 NAMESAKES = 20
+# How far from a turn its addressee is looked for.
+NEARBY_TURNS = 10
 
 
 class Choices(NamedTuple):
@@ -41,8 +44,10 @@ class Entity:
     members: list[int]
     gender: int = 0
     usual_gender: int = 0
+    gender_by_ending: int = 0
     is_plural: bool = False
     is_singular: bool = False
+    has_plural_head: bool = False
     is_coordinated: bool = False
     names: set[Name] = field(default_factory=set)
     # The turns that it speaks, and those that it cannot be speaking.
@@ -64,11 +69,18 @@ class Clustering:
 
     def _entity(self, index: int, traits: Traits) -> Entity:
         is_singular = traits.gender in (HE, SHE) or traits.kind == ME or bool(traits.usual_gender)
-        entity = Entity([index], traits.gender, traits.usual_gender, traits.is_plural, is_singular)
+        entity = Entity(
+            [index], traits.gender, traits.usual_gender, is_plural=traits.is_plural, is_singular=is_singular
+        )
+        entity.gender_by_ending = traits.name.gender_by_ending if traits.name else 0
         entity.is_coordinated, entity.label = traits.is_coordinated, traits.label
+        entity.has_plural_head = traits.has_plural_head
         if traits.name and traits.name not in self._aliases:
             entity.names.add(traits.name)
-        if traits.role == HEARS:
+        if traits.kind in (ME, YOU) and not traits.role:
+            # Outside a dialogue, each sentence is a turn of its own, with a negative number.
+            (entity.speaks if traits.kind == ME else entity.hears).add(-1 - traits.sentence)
+        elif traits.role == HEARS:
             entity.hears.add(traits.turn)
         elif traits.role == SPEAKS:
             turn = self.analysis.dialogue.turns[traits.turn]
@@ -92,8 +104,15 @@ class Clustering:
             or any(itertools.starmap(self._differ, itertools.product(one.names, other.names)))
         ):
             return 0.0
+        if (one.has_plural_head and other.gender and not one.gender) or (
+            other.has_plural_head and one.gender and not other.gender
+        ):
+            return UNUSUAL_GENDER_WEIGHT
         genders = one.gender or one.usual_gender, other.gender or other.usual_gender
-        return UNUSUAL_GENDER_WEIGHT if all(genders) and genders[0] != genders[1] else 1.0
+        if all(genders):
+            return 1.0 if genders[0] == genders[1] else UNUSUAL_GENDER_WEIGHT
+        guesses = {genders[0] or one.gender_by_ending, genders[1] or other.gender_by_ending}
+        return UNUSUAL_ENDING_WEIGHT if guesses == {HE, SHE} else 1.0
 
     def _differ(self, one: Name, other: Name) -> bool:
         if compare(one, other) is not Match.DIFFERENT:
@@ -110,8 +129,10 @@ class Clustering:
             self.entities[member] = large
         large.members += small.members
         large.gender, large.usual_gender = large.gender or small.gender, large.usual_gender or small.usual_gender
+        large.gender_by_ending = large.gender_by_ending or small.gender_by_ending
         large.label = large.label or small.label
         large.is_plural |= small.is_plural
+        large.has_plural_head |= small.has_plural_head
         large.is_singular |= small.is_singular
         large.is_coordinated |= small.is_coordinated
         large.names |= small.names
@@ -128,7 +149,11 @@ class Clustering:
             totals[key] += probability * weights[key]
             left.append((other, probability * weights[key]))
         best = max(totals, key=totals.__getitem__, default=0)
-        return links[best] if totals[best] > choices.new else mention, Choices(choices.new, left)
+        if totals[best] <= choices.new:
+            return mention, Choices(choices.new, left)
+        # A link that is made for want of a better one is not a sure one.
+        doubt = totals[best] if weights[best] == UNUSUAL_GENDER_WEIGHT else 0.0
+        return links[best], Choices(choices.new + doubt, left)
 
 
 def cluster(analysis: Analysis, choices: Sequence[Choices]) -> Links:
@@ -141,6 +166,7 @@ def cluster(analysis: Analysis, choices: Sequence[Choices]) -> Links:
         chosen[mention], left[mention] = clustering.choose(mention, choices[mention])
         clustering.join(mention, chosen[mention])
     _join_namesakes(clustering)
+    _join_singular_they(clustering)
     antecedents, latest = list(range(count)), dict[int, int]()
     for mention, entity in enumerate(clustering.entities):
         antecedents[mention] = latest.get(id(entity), mention) if chosen[mention] == mention else chosen[mention]
@@ -167,13 +193,14 @@ def _dialogue_links(analysis: Analysis) -> Iterator[tuple[int, int]]:
 
 def _addressee(analysis: Analysis, turn: int) -> int:
     """The one who is named, or else the one who spoke before, or who answers."""
-    traits, _, speakers, addressees = analysis
+    traits, speakers, addressees = analysis.traits, analysis.speakers, analysis.addressees
     if (named := addressees[turn]) >= 0 and traits[named].name:
         return named
     own = traits[speakers[turn]].label if speakers[turn] >= 0 else ""
     if not own:
         return -1
-    for other in (*range(turn - 1, max(-1, turn - 10), -1), *range(turn + 1, min(len(speakers), turn + 10))):
+    before, after = range(turn - 1, max(-1, turn - NEARBY_TURNS), -1), range(turn + 1, len(speakers))[:NEARBY_TURNS]
+    for other in itertools.chain(before, after):
         if speakers[other] >= 0 and traits[speakers[other]].label not in ("", own):
             return speakers[other]
     return -1
@@ -192,12 +219,23 @@ def _join_namesakes(clustering: Clustering) -> None:
             for form, other in itertools.islice(reversed(earlier[part].items()), NAMESAKES)
             if compare(name, form) is Match.SAME
             and (form == name or _is_person(own, name) or _is_person(clustering.entities[other], form))
-            and clustering.weight(own, clustering.entities[other]) == 1
+            and clustering.weight(own, clustering.entities[other]) > UNUSUAL_GENDER_WEIGHT
         }
         if len(found) == 1:
             clustering.join(mention, *found.values())
         for part in name.parts:
             earlier[part][name] = mention
+
+
+def _join_singular_they(clustering: Clustering) -> None:
+    """As in "Alex said they would come", which the training text hardly has. It takes a name of unknown gender."""
+    traits = clustering.analysis.traits
+    for mention, (before, own) in enumerate(itertools.pairwise(traits), start=1):
+        if own.kind == THEY and before.name and own.gap <= 2:
+            they, person = clustering.entities[mention], clustering.entities[mention - 1]
+            is_free = all(traits[member].kind and member >= mention for member in they.members)
+            if is_free and not (person.gender or person.usual_gender):
+                clustering.join(mention - 1, mention)
 
 
 def _is_person(entity: Entity, name: Name) -> bool:

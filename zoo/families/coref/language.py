@@ -13,7 +13,7 @@ TELLING_WORDS = word_set(
     did does didn doesn isn wasn very some any one two out up himself herself themselves of"""
 )
 # These are English too, but each is also a word of some other language.
-SHARED_WORDS = word_set("a an i he her we me my is was had to in on at as so no by for be do us or if will can all")
+SHARED_WORDS = word_set("s t a an i he her we me my is was had to in on at as so no by for be do us or if will can all")
 WORD = regex.compile(r"[\p{L}\p{M}]+")
 ADDRESS = regex.compile(r"(?:https?://|www\.|[@#])\S+")
 LATIN = regex.compile(r"\p{Latin}")

@@ -5,6 +5,7 @@ Saved models depend on the word lists here.
 
 import tomllib
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cache, lru_cache
@@ -71,6 +72,17 @@ def usual_genders() -> dict[str, int]:
     }
 
 
+@cache
+def telling_endings() -> dict[str, int]:
+    """The last letters of given names that nearly always go with one gender, such as "ah" and "ul"."""
+    counts = Counter((name[-size:], gender) for name, gender in usual_genders().items() for size in (2, 3))
+    return {
+        ending: gender
+        for (ending, gender), count in counts.items()
+        if count >= 3 + 5 * counts[ending, HE if gender == SHE else SHE]
+    }
+
+
 class Name(NamedTuple):
     """`parts` are the words of a name without its titles. `gender` is what a title or a patronymic says, or 0."""
 
@@ -91,6 +103,12 @@ class Name(NamedTuple):
         known = usual_genders()
         # A Chinese or Korean given name has two words, and may follow the family name.
         return known.get(self.parts[0]) or known.get(" ".join(self.parts[-2:]), 0)
+
+    @property
+    def gender_by_ending(self) -> int:
+        """A weak guess, for a name that is in no list."""
+        endings, given = telling_endings(), self.parts[0]
+        return 0 if self.is_surname else endings.get(given[-3:]) or endings.get(given[-2:], 0)
 
 
 def plain(word: str) -> str:

@@ -7,14 +7,14 @@ antecedent probability in total. `EntityResolver` replaces those two steps.
 import copy
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.data.coreference.document import Document, Mention, Span, offsets
+from zoo.data.coreference.document import Document, Span, offsets
 from zoo.errors import ZooError
 from zoo.families.coref.config import Calibration
 from zoo.families.coref.decoding import Choices, Links, confidences
@@ -101,7 +101,7 @@ class NeuralResolver(Resolver):
         if self._chosen is None:
             for scheme in range(1, len(self.calibrations)):
                 other, other_confidence = self._find(found, encoded, scheme)
-                found, added = self.merge_schemes(found, other)
+                found, added = self.merge_schemes(found, other, other_confidence)
                 confidence |= {span: other_confidence[span] for span in added}
         opens_phrase = encoded.logits[:, :, 1:].sigmoid().sum(dim=2).amax(dim=1)
         return Resolution(found, confidence, opens_phrase.cpu().numpy())
@@ -125,26 +125,22 @@ class NeuralResolver(Resolver):
         """A linked document without the mentions that turned out to be none."""
         return document
 
-    def merge_schemes(self, found: Document, other: Document) -> tuple[Document, list[Span]]:
-        """Add entities of another scheme, and say which mentions those have."""
+    def merge_schemes(
+        self, found: Document, other: Document, confidence: Mapping[Span, float]
+    ) -> tuple[Document, list[Span]]:
+        """Add each entity of `other` that links an "it" or a "they" to a noun, unless `found` links one of its
+        mentions. The mentions that were added come second."""
         entities = {mention[:2]: entity for entity, cluster in enumerate(found.clusters()) for mention in cluster}
-        added = {
-            mention[:2]: entity
-            for entity, cluster in enumerate(self._additions(found, other), start=len(found.mentions))
-            for mention in cluster
-        }
+        linked = {mention for cluster in found.clusters() if len(cluster) > 1 for mention in cluster}
+        added: dict[Span, int] = {}
+        for entity, cluster in enumerate(other.clusters(), start=len(found.mentions)):
+            kinds = {KIND.get(normalize_word(mention.text), 0) for mention in cluster}
+            if 0 in kinds and kinds & {IT, THEY} and linked.isdisjoint(cluster):
+                added |= {mention[:2]: entity for mention in cluster}
         entities |= added
         spans = sorted(entities)
         numbers = np.array([entities[span] for span in spans], int)
         return dataclasses.replace(found, mentions=offsets(spans), entities=numbers), list(added)
-
-    def _additions(self, found: Document, other: Document) -> Iterator[list[Mention]]:
-        """Each entity of `other` that links an "it" or a "they" to a noun, unless `found` links one of its mentions."""
-        linked = {mention for cluster in found.clusters() if len(cluster) > 1 for mention in cluster}
-        for cluster in other.clusters():
-            kinds = {KIND.get(normalize_word(mention.text), 0) for mention in cluster}
-            if 0 in kinds and kinds & {IT, THEY} and linked.isdisjoint(cluster):
-                yield cluster
 
     def fitting_scheme(self, document: Document) -> str:
         """The scheme under which the document's own mentions are likeliest."""

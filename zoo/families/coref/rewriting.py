@@ -1,5 +1,6 @@
 """Replacing each third-person pronoun by its entity's best name, and changing nothing else."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from zoo.families.coref.text import AFTER_HEAD, DETERMINERS, HE, KIND, ME, SHE, 
 from zoo.families.coref.traits import QUANTIFIERS, is_plural_noun
 
 # The least confidence at which a pronoun is replaced.
-SURE = 0.7
+SURE = 0.8
 # "Her" is an object or a possessive by the probability that a longer mention starts with it. Between these, it is left.
 OBJECT_BELOW, POSSESSIVE_ABOVE = 0.2, 0.5
 MAX_NAME_TOKENS = 12
@@ -43,9 +44,11 @@ NUMBERLESS_VERBS = PARTICIPLES | word_set(
 )
 AUXILIARIES = word_set("is was are were do does did has have had will would can could should n't")
 NUMBERS = word_set("two three four five six seven eight nine ten twelve twenty hundreds thousands")
+GIVING_VERBS = word_set("give gives gave offer offers offered hand hands handed lend lends lent owe owes owed")
+BRINGING_VERBS = word_set("drive drives drove take takes took walk walks walked bring brings brought send sends sent")
 EXPANSIONS = {"'ll": "will", "'re": "are", "'ve": "have"}
 # Part of a compound, an address or "he/she".
-ATTACHED = regex.compile(r"[\w@#/\\=]|(?<=\w)[-.]|[-.](?=\w)")
+ATTACHED = regex.compile(r"[\w@#/\\=]|(?<=\w)[-.](?=\w)")
 
 
 class Resolution(NamedTuple):
@@ -80,6 +83,10 @@ def replacements(resolution: Resolution) -> Iterator[Replacement]:
     return _Rewriter(resolution).replacements()
 
 
+def _is_participle(word: str) -> bool:
+    return word in PARTICIPLES or (word.endswith("ed") and not word.endswith("eed") and len(word) > 3)
+
+
 class _Rewriter:
     def __init__(self, resolution: Resolution) -> None:
         self.resolution, self.document = resolution, resolution.document
@@ -92,6 +99,7 @@ class _Rewriter:
         self.starts = {*self.document.sentences.tolist()}
         self.starts |= {token + 1 for token, word in enumerate(self.words) if not word[-1].isalnum() and word != ","}
         self.inside_sentences = {word for token, word in enumerate(self.words) if token not in self.starts}
+        self.entity_ending = dict(zip((last for _, last in self.spans), self.document.entities.tolist(), strict=True))
         # What has been put in the place of each pronoun, for names such as "his sister".
         self.done: dict[int, str] = {}
 
@@ -140,7 +148,11 @@ class _Rewriter:
             if word == "of" or (word == "," and is_list) or (word.isalpha() and is_named and word != "who"):
                 continue
             if word in AFTER_HEAD or word in ("named", "called", "known"):
-                last = token - 1
+                # A participle goes with what follows it, as in "a tool used by masons".
+                is_participle = (
+                    token > first + 2 and self.words[token - 1].islower() and _is_participle(self.lower[token - 1])
+                )
+                last = token - (2 if is_participle else 1)
                 break
         return range(first, last if last > first and self.lower[last] == "'s" else last + 1)
 
@@ -186,7 +198,7 @@ class _Rewriter:
         opening = self.lower[phrase.start]
         if len(phrase) > MAX_NAME_TOKENS or phrase.stop > pronoun or opening in QUANTIFIERS:
             return None
-        parts = []
+        parts: list[str] = []
         for token in phrase:
             kind, word = KIND.get(self.lower[token], 0), self.words[token]
             # "My sister" is someone else in another speaker's mouth.
@@ -224,6 +236,8 @@ class _Rewriter:
         following, probability = self.lower[token + 1], self.resolution.opens_phrase[token]
         if following == "own":
             return True
+        if self._is_receiver(token):
+            return False
         if (
             following in AFTER_OBJECT
             or following in KIND
@@ -232,6 +246,25 @@ class _Rewriter:
             return False
         return None if OBJECT_BELOW <= probability <= POSSESSIVE_ABOVE else bool(probability > POSSESSIVE_ABOVE)
 
+    def _is_receiver(self, token: int) -> bool:
+        """As in "Ben gave her flowers" and "Ben drove her home", where a noun follows an object."""
+        verb, subject = self.lower[token - 1], self.entity_ending.get(token - 2)
+        if subject == self.entity_ending[token]:
+            return False
+        rest = list(
+            itertools.takewhile(
+                lambda word: word.isalnum() and word not in ("and", "but"), self.lower[token + 1 : token + 8]
+            )
+        )
+        if verb in BRINGING_VERBS:
+            return rest[:1] == ["home"]
+        # In "gave her flowers to Ann" and "gave her aunt a hat", the receiver is someone else.
+        return (
+            subject is not None
+            and verb in GIVING_VERBS
+            and not any(word in ("to", "away", "back") or word in DETERMINERS for word in rest)
+        )
+
     def _expansion(self, token: int) -> str | None:
         """The word for a contraction that a name cannot carry. "'s" stays, since any name can."""
         if self.lower[token] != "'d":
@@ -239,7 +272,7 @@ class _Rewriter:
         verb = self._verb_after(token)
         if verb in UNCHANGING_VERBS:
             return None
-        return "had" if verb in PARTICIPLES or (verb.endswith("ed") and not verb.endswith("eed")) else "would"
+        return "had" if _is_participle(verb) else "would"
 
     def _verb_after(self, token: int) -> str:
         return next((word for word in self.lower[token + 1 : token + 5] if word not in ADVERBS), "")

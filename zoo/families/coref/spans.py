@@ -8,6 +8,7 @@ import regex
 from zoo.data.coreference.document import Document, Span
 from zoo.families.coref.speakers import INTERJECTIONS, labelled_turns
 from zoo.families.coref.text import AFTER_HEAD, KIND, tokenize
+from zoo.families.coref.traits import core_of
 
 ONE_EMOJI = (
     r"(?:[#*\d]\ufe0f?\u20e3|[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]"
@@ -45,6 +46,28 @@ def whole_spans(document: Document) -> list[Span]:
     places = [found.span() for found in WHOLE_NAME.finditer(document.text)]
     names = [range(*bounds) for bounds in np.searchsorted(document.tokens[:, 0], places).tolist()]
     return [(span[0], span[-1]) for span in labels + [name for name in names if name and taken.isdisjoint(name)]]
+
+
+def one_for_each_head(words: Sequence[str], spans: Sequence[Span]) -> list[Span]:
+    """Of spans such as "a friend" and "a friend from Leeds", the first in `spans`, where the best come first."""
+    kept: dict[object, Span] = {}
+    for first, last in spans:
+        core = core_of(words, first, last)
+        is_list = any(words[token] in ("and", "or", "&") for token in core)
+        is_list |= core.stop < last and words[core.stop] == "," and "and" in words[core.stop : min(last, core.stop + 5)]
+        kept.setdefault((first, last) if is_list else core[-1], (first, last))
+    return list(kept.values())
+
+
+def with_coordinations(words: Sequence[str], spans: Sequence[Span]) -> list[Span]:
+    """A list takes the place of a span that has only its last items."""
+    lists = {last: first for first, last in sorted(coordinations(words, spans), reverse=True)}
+    kept = [
+        (first, last)
+        for first, last in spans
+        if not (lists.get(last, first) < first and words[first - 1] == "," and "and" in words[first:last])
+    ]
+    return [*kept, *((first, last) for last, first in lists.items())]
 
 
 def coordinations(words: Sequence[str], spans: Sequence[Span]) -> Iterator[Span]:

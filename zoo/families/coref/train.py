@@ -41,8 +41,9 @@ from zoo.nn.devices import choose_device, has_fast_bfloat16
 from zoo.nn.layers import padding_mask
 from zoo.nn.saving import arrays_of, count_parameters
 from zoo.progress import report
+from zoo.training import checkpoints
 from zoo.training.distributed import DistributedContext, process_group
-from zoo.training.loop import History, fit, summary
+from zoo.training.loop import CHECKPOINT, History, fit, summary
 from zoo.training.optimizers import ParameterGroup
 from zoo.training.task import Loss, Task
 
@@ -150,7 +151,7 @@ class NeuralRankingTask(RankingTask):
 
     def validate(self) -> dict[str, float]:
         """The loss is 1 minus the mean CoNLL F1, since the likelihood starts to worsen long before the F1 does."""
-        metrics = {}
+        metrics: dict[str, float] = {}
         for name, validation in zip(self._resolver.schemes, self._validations(), strict=True):
             calibration = Calibration(scheme=name, threshold=THRESHOLD)
             metrics |= {f"{name}_given": validation.given(calibration), f"{name}_raw": validation.raw(calibration)}
@@ -306,6 +307,15 @@ def _vocabulary(config: CorefConfig, schemes: Mapping[str, SchemeDocuments]) -> 
     return [word for word, count in counts.most_common(config.model.vocabulary) if count >= min_count]
 
 
+def _average_with_last(network: nn.Module, folder: Path) -> None:
+    """Checkpoint averaging: the weights that did best on validation, with those of the last step."""
+    if saved := checkpoints.load(folder / CHECKPOINT):
+        last = saved["network"]
+        network.load_state_dict(
+            {name: (best.cpu() + last[name].cpu()) / 2 for name, best in network.state_dict().items()}
+        )
+
+
 def _fit(
     config: CorefConfig, inputs: TrainingInputs, job: Job, processes: DistributedContext
 ) -> tuple[Resolver, History | None]:
@@ -315,5 +325,7 @@ def _fit(
     report(f"Training {count_parameters(task.network):,} parameters on {', '.join(inputs.schemes)}")
     history = fit(task, job.work, config.seed)
     if isinstance(resolver, NeuralResolver) and isinstance(task, NeuralRankingTask):
+        if config.model.clustering == "entities" and processes.writes:
+            _average_with_last(task.network, job.work)
         resolver.calibrations = task.calibrate()
     return resolver, history

@@ -3,6 +3,7 @@
 The decoder keeps these consistent within an entity, and the ranker reads them as features. Saved models depend on them.
 """
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,7 +30,10 @@ QUANTIFIERS = word_set(
 )
 IRREGULAR_PLURALS = word_set("people men women children police folk mice geese feet teeth cattle gentlemen data")
 # The name after one of these is another name of someone or something that has one already.
-ALIAS_CUES = word_set("born nee alias aka a.k.a formerly renamed nicknamed called named known dubbed name")
+ALIAS_CUE = re.compile(
+    r"(?:known as|(?:[,(]|also|was|is|been) (?:born|called|nicknamed|dubbed|renamed)"
+    r"|\b(?:nee|alias|aka|a\.k\.a|formerly)|(?:pen|stage|real|birth) name(?: of| is| was)?)(?: [\"\u201c])?$"
+)
 JOINERS = word_set("- / ' \u2019 .")
 POSSESSIVES = word_set("'s ' \u2019")
 SPEAKS, HEARS = 1, 2
@@ -45,6 +49,7 @@ class Traits:
     usual_gender: int = 0
     is_coordinated: bool = False
     is_plural: bool = False
+    has_plural_head: bool = False
     name: Name | None = None
     is_alias: bool = False
     # The turn that it is the speaker or the addressee of, if it has such a `role`.
@@ -52,6 +57,9 @@ class Traits:
     role: int = 0
     # Its text, if it is a speaker's label in a transcript.
     label: str = ""
+    # The number of tokens between the previous mention and this one.
+    gap: int = 0
+    sentence: int = 0
 
 
 class Analysis(NamedTuple):
@@ -84,7 +92,11 @@ def analyse(document: Document) -> Analysis:
         for index, ((first, last), each) in enumerate(zip(spans, traits, strict=True))
         if not each.is_coordinated and not (first == last and lower[first] in ("his", "my", "their", "its", "your"))
     }
-    for (first, _), each in zip(spans, traits, strict=True):
+    for (_, last), (first, _), each in zip(spans, spans[1:], traits[1:], strict=False):
+        each.gap = first - last - 1
+    sentences = np.searchsorted(document.sentences, [first for first, _ in spans], side="right").tolist()
+    for (first, _), sentence, each in zip(spans, sentences, traits, strict=True):
+        each.sentence = sentence
         if each.kind in (ME, YOU) and dialogue.turn[first] >= 0:
             each.turn, each.role = int(dialogue.turn[first]), SPEAKS if each.kind == ME else HEARS
     speakers = [longest.get(turn.speaker, -1) for turn in dialogue.turns]
@@ -93,9 +105,9 @@ def analyse(document: Document) -> Analysis:
         for turn, mention in enumerate(mentions):
             if mention >= 0 and not traits[mention].role:
                 traits[mention].turn, traits[mention].role = turn, role
-    for turn, mention in zip(dialogue.turns, speakers, strict=True):
-        if turn.label and mention >= 0:
-            traits[mention].label = " ".join(lower[turn.label.start : turn.label.stop])
+    for label, mention in zip((turn.label for turn in dialogue.turns), speakers, strict=True):
+        if label and mention >= 0:
+            traits[mention].label = " ".join(lower[label.start : label.stop])
     return Analysis(traits, dialogue, speakers, addressees)
 
 
@@ -136,8 +148,12 @@ def _of_noun_phrase(words: Sequence[str], lower: Sequence[str], first: int, last
     if name and not is_plain and (lower[first] in ("a", "an") or not (name.title or name.father or name.usual_gender)):
         name = None
     if not name:
-        return Traits(0, GENDERED_NOUNS.get(head, 0) if words[core[-1]].islower() or len(core) == 1 else 0)
-    is_alias = not ALIAS_CUES.isdisjoint(lower[max(0, core.start - 3) : core.start])
+        is_common = words[core[-1]].islower()
+        has_plural_head = is_common and is_plural_noun(head) and not head.endswith(("ics", "series", "species", "news"))
+        return Traits(
+            0, GENDERED_NOUNS.get(head, 0) if is_common or len(core) == 1 else 0, has_plural_head=has_plural_head
+        )
+    is_alias = bool(ALIAS_CUE.search(" ".join(lower[max(0, first - 4) : first])))
     gender = name.gender or (0 if is_whole else GENDERED_NOUNS.get(lower[start - 1], 0))
     return Traits(0, gender, name.usual_gender, name=name, is_alias=is_alias)
 
