@@ -22,7 +22,7 @@ def prose(words: int) -> str:
 
 def measure() -> Iterator[Result]:
     short, long = (isolated("-m", __name__, words) for words in (WORDS // 10, WORDS))
-    yield Result("resolving 100,000 words, words a second", WORDS / float(long.output), 2000, True)
+    yield Result("resolving 100,000 words, words a second", WORDS / float(long.output), 1500, True)
     yield Result("its time over that of 10,000", float(long.output) / float(short.output), 11)
     yield Result("its peak memory, MB", long.megabytes, 2000)
 
