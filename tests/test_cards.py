@@ -79,7 +79,7 @@ def test_a_card_leads_with_use_headline_metrics_and_limits():
 def test_a_card_shows_only_hyperparameters_that_have_an_effect():
     assert main_hyperparameters(resolve("coref-rules").manifest) == {"": {"method": "rules", "rule": "exact"}}
     shown = main_hyperparameters(resolve("toxicity-en").manifest)
-    assert (shown["model"]["lstm_width"], shown["training"]["muon_learning_rate"]) == (96, 0.002)
+    assert (shown["model"]["lstm_width"], shown["training"]["muon_learning_rate"]) == (96, 0.006)
     assert "capsule_width" not in shown["model"]
 
 

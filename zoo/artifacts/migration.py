@@ -93,8 +93,11 @@ def migrate_settings(settings: Values) -> Values:
         switches = dict.fromkeys(("gated", "first_values", "guided", "matching"), False)
         settings = _with_defaults(settings, "model", least_counts=[], **switches)
         settings = _with_defaults(settings, "training", anchoring=0.0, neighbour_loss=0.0)
-    if settings.get("family") == "coref" and settings.get("method") == "neural":
-        settings = _with_defaults(settings, "model", clustering="links")
+    if settings.get("family") == "coref":
+        # Only the neural ranker reads these, so the others take the defaults.
+        clustering = "links" if settings.get("method") == "neural" else "entities"
+        settings = _with_defaults(settings, "model", clustering=clustering)
+        settings = _with_defaults(settings, "training", name_swaps=0.0)
     if settings.get("family") == "word_vectors":
         settings = _with_defaults(settings, "vocabulary", legacy_splitting=True)
     if settings.get("family") == "classifier" and settings.get("architecture") in (None, "ulmfit", "recurrent"):
