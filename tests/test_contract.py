@@ -191,7 +191,7 @@ def test_bundled_weights_come_from_the_recipe_of_their_name(name):
 
 
 def test_the_package_keeps_to_its_size_budget():
-    budgets = {"awd-lstm-ms": 8, "malay2vec": 10, "toxicity-multilingual": 4, "reorder-en": 16, "coref-en": 6}
+    budgets = {"awd-lstm-ms": 8, "malay2vec": 10, "toxicity-multilingual": 6, "reorder-en": 16, "coref-en": 6}
     sizes = {name: sum(path.stat().st_size for path in (catalogue.FOLDER / name).iterdir()) / 1e6 for name in BUNDLED}
     assert {name: size for name, size in sizes.items() if size > budgets.get(name, 7)} == {}
     assert sum(sizes.values()) <= 120

@@ -160,3 +160,22 @@ def test_the_multilingual_model(downloaded):
     clean = ["Mañana vamos al museo.", "Il treno parte alle otto.", "Bugün hava çok güzel.", "Завтра будет дождь."]
     assert [prediction.label for prediction in model.predict(toxic + clean)] == ["toxic"] * 4 + ["clean"] * 4
     assert zoo.info("toxicity-multilingual").metrics["jigsaw/mean_auc"] >= 0.87
+
+
+@needs_hub
+def test_the_multilingual_model_reads_chat_and_its_newer_languages(downloaded):
+    downloaded("toxicity-multilingual")
+    model = zoo.load("toxicity-multilingual", "cpu")
+    toxic = ["Verpiss dich, du Vollhonk, keiner mag dich.", "진짜 머리에 똥만 찼네 미친놈", "يا لك من أحمق تافه"]
+    clean = ["Meine Freundin ist Jüdin.", "배송이 언제 되나요?", "متى يفتح المتحف غدا؟", "jajaja buenísimo tío"]
+    assert [prediction.label for prediction in model.predict(toxic + clean)] == ["toxic"] * 3 + ["clean"] * 4
+
+
+@pytest.mark.parametrize(("language", "test"), [("ar", "arabic"), ("de", "german"), ("fr", "french"), ("ko", "korean")])
+def test_the_multilingual_model_claims_a_language_only_at_an_auc_of_080(language, test):
+    info = zoo.info("toxicity-multilingual")
+    assert (language in info.languages) == (info.metrics[f"{test}/auc"] >= 0.80)
+
+
+def test_the_multilingual_model_reaches_its_target():
+    assert zoo.info("toxicity-multilingual").metrics["jigsaw/mean_auc"] >= 0.91
