@@ -1,0 +1,45 @@
+"""Linear layers for prediction on a CPU, through oneDNN.
+
+torch multiplies float32 matrices with MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses it on all.
+"""
+
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+
+@cache
+def _has_onednn() -> bool:
+    """Without AVX-512 it gains little on large matrices, and loses on small ones."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+    """`nn.functional.linear`, and then `gelu` if it is asked for. Training and exporting get just those."""
+    if (
+        not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
+        and inputs.is_cpu
+        and inputs.dtype == weight.dtype == torch.float32
+        and inputs.numel()
+        and _has_onednn()
+    ):
+        fused = ("gelu", [], "none") if gelu else ("none", [], "")
+        # It would misread a strided bias.
+        bias = None if bias is None else bias.contiguous()
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, *fused)
+        return outputs
+    outputs = nn.functional.linear(inputs, weight, bias)
+    return nn.functional.gelu(outputs) if gelu else outputs
+
+
+class FastLinear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return linear(inputs, self.weight, self.bias)
+
+
+def use_fast_linear(network: nn.Module) -> None:
+    """Make every `nn.Linear` in `network` a `FastLinear`. Its weights and their names stay as they are."""
+    for module in network.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = FastLinear
