@@ -18,6 +18,7 @@ from zoo.families.classifier.encoder.config import EncoderTuning
 from zoo.families.classifier.encoder.tokenizer import EncoderTokenizer
 from zoo.families.classifier.network import MultiHeadNetwork
 from zoo.hub import encoders
+from zoo.hub.packing import can_pack, packed_states
 from zoo.nn.layers import POOLINGS, by_length, padding_mask
 
 
@@ -75,9 +76,17 @@ class PooledEncoder(TransformerNetwork):
         self.encoder.train(mode and self._in_full)
         return self
 
+    def forward(self, texts: Sequence[Sequence[int]], features: Tensor) -> Tensor:
+        if not (self.training and features.is_cpu and can_pack(self.encoder)):
+            return super().forward(texts, features)
+        before, after = self.tokenizer.special_tokens
+        return self._pooled_logits(*packed_states(self.encoder, [[*before, *text, *after] for text in texts]))
+
     def padded_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
         mask = padding_mask(lengths, ids.shape[1])
-        states = encoders.run_transformer(self.encoder, ids, mask).last_hidden_state
+        return self._pooled_logits(encoders.run_transformer(self.encoder, ids, mask).last_hidden_state, mask)
+
+    def _pooled_logits(self, states: Tensor, mask: Tensor) -> Tensor:
         logits: Tensor = self.output(self.dropout(torch.cat([pool(states, mask) for pool in POOLINGS.values()], dim=1)))
         return logits
 
