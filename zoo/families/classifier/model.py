@@ -1,6 +1,7 @@
 """The classifier that `zoo.load` returns, and the sliding windows in which it reads a long text."""
 
 import itertools
+import string
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -23,6 +24,7 @@ MIN_SENTENCE, MAX_SENTENCE = 3, 20
 NOTHING = -20.0
 # Keeps log-odds finite.
 LEAST_PROBABILITY = 1e-12
+CAPITALS = string.ascii_uppercase.encode()
 
 
 def probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:
@@ -256,16 +258,22 @@ class WindowLogits(NamedTuple):
 def text_features(texts: Sequence[str]) -> np.ndarray:
     """Each text's fraction of capitals and its fraction of distinct words, as it was typed."""
     rows = [
-        (sum(map(str.isupper, text)) / max(1, len(text)), len(set(words := text.split())) / max(1, len(words)))
-        for text in texts
+        (_capitals(text) / max(1, len(text)), len(set(words := text.split())) / max(1, len(words))) for text in texts
     ]
     return np.array(rows, np.float32).reshape(-1, 2)
 
 
+def _capitals(text: str) -> int:
+    # Deleting bytes is many times as fast as asking each character.
+    return len(text) - len(text.encode().translate(None, CAPITALS)) if text.isascii() else sum(map(str.isupper, text))
+
+
 def sentences(ids: Sequence[int], stops: frozenset[int]) -> list[Sequence[int]]:
     """The short sentences of a text that has several. A fragment, such as an initial, stays with what follows it."""
+    if stops.isdisjoint(ids[MIN_SENTENCE - 1 : -1]):
+        return []
     cuts = [0]
-    for place in [place for place, token in enumerate(ids, start=1) if token in stops] if stops else ():
+    for place in [place for place, token in enumerate(ids, start=1) if token in stops]:
         if place < len(ids) and place - cuts[-1] >= MIN_SENTENCE and ids[place] not in stops:
             cuts.append(place)
     spans = itertools.pairwise([*cuts, len(ids)]) if len(cuts) > 1 else ()

@@ -25,6 +25,7 @@ LEETSPEAK = {
 }
 SPACED = re.compile(r"(?<![\w'])[a-z0134@$!]([ .\-_*/]|\. )[a-z0134@$!](?:\1[a-z0134@$!](?![\w']))+")
 EDGES = re.compile(r"""([("'\[*_]*+)(.*?)((?:'s)?[.,!?:;)"'\]_]*)""")
+CLOSING, TRIPLED = ".,!?:;)\"']_", re.compile(r"([a-z])\1\1+")
 # Ordinals, decades, units and codes such as A55 have digits for a reason.
 MEANINGFUL_DIGITS = re.compile(r"[\d.,$]+(?:st|nd|rd|th|s|[ap]m|[a-z])?|[a-z]\d+")
 # A hash, or digits with a single letter: too little of it is spelled out to be a disguised word.
@@ -76,7 +77,10 @@ class Deobfuscator:
 
     def deobfuscate(self, chunk: str) -> str:
         """`chunk` is lower-case text between spaces."""
-        if chunk in self._ranks or len(chunk) > 4 * LONGEST_WORD or not (parts := EDGES.fullmatch(chunk)):
+        if chunk in self._ranks or len(chunk) > 4 * LONGEST_WORD:
+            return chunk
+        # Most chunks are only letters and a closing mark, in which nothing but a repeated letter can be a disguise.
+        if (chunk.rstrip(CLOSING).isalpha() and not TRIPLED.search(chunk)) or not (parts := EDGES.fullmatch(chunk)):
             return chunk
         before, word, after = parts.groups()
         if len(word) < 3 or word in self._ranks or MEANINGFUL_DIGITS.fullmatch(word) or not re.search("[a-z]", word):
@@ -91,7 +95,7 @@ class Deobfuscator:
             word = re.sub("[._-]+", "", word)
         letters = itertools.product(*(LEETSPEAK.get(character, character) for character in word))
         spelled = ["".join(each) for each in itertools.islice(letters, MAX_READINGS)]
-        return [re.sub(r"([a-z])\1\1+", kept, each) for each in spelled for kept in (r"\1\1", r"\1")]
+        return [TRIPLED.sub(kept, each) for each in spelled for kept in (r"\1\1", r"\1")]
 
     def _match(self, word: str) -> str | None:
         if "*" not in word:

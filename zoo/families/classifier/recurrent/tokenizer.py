@@ -7,8 +7,7 @@ import itertools
 import json
 import re
 from array import array
-from collections.abc import Iterable, Iterator, MutableSequence, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +96,7 @@ class Cleaner:
         if settings.contractions and "'" in chunk:
             chunk = CONTRACTION.sub(_expanded, chunk)
         found: Iterable[str] = chunk.split()
-        if settings.punctuation:
+        if settings.punctuation and not (chunk.isascii() and chunk.isalpha()):
             found = (match[0] for match in (WORD_OR_NUMBER if settings.digits else WORD).finditer(chunk))
         for word in found:
             if settings.digits and len(word) > 1 and word.isdecimal():
@@ -114,6 +113,21 @@ def _expanded(found: re.Match[str]) -> str:
     return IRREGULAR.get(found[0], f"{stem} {ENDINGS[ending]}")
 
 
+class ChunkCache(dict[str, Iterable[int]]):
+    """The ids of short chunks. A plain dict is quicker than `lru_cache`, and this one starts afresh when it is full."""
+
+    def __init__(self, encode: Callable[[str], Iterable[int]]) -> None:
+        self._encode = encode
+
+    def __missing__(self, chunk: str) -> Iterable[int]:
+        ids = self._encode(chunk)
+        if len(chunk) <= CACHED_LENGTH:
+            if len(self) >= CACHED_CHUNKS:
+                self.clear()
+            ids = self[chunk] = tuple(ids)
+        return ids
+
+
 class RecurrentTokenizer:
     """`tokens` have a row of the embedding each; `lexicon` has the known words, which a disguised one may become."""
 
@@ -125,7 +139,7 @@ class RecurrentTokenizer:
         stops = frozenset(self._ids[mark] for mark in ".!?" if mark in self._ids)
         self.windowing = Windowing(size) if margin is None else Windowing(size, stops, margin)
         self._id_type = "H" if len(tokens) <= 2**16 else "I"
-        self._cached = lru_cache(CACHED_CHUNKS)(lambda chunk: tuple(self._encode_chunk(chunk)))
+        self._cache = ChunkCache(self._encode_chunk)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The cache cannot be pickled, and holds words of the texts that were read.
@@ -149,19 +163,18 @@ class RecurrentTokenizer:
     def encode(self, texts: Sequence[str]) -> list[Sequence[int]]:
         encoded: list[Sequence[int]] = []
         for text in texts:
+            ids = itertools.chain.from_iterable(map(self._cache.__getitem__, self._cleaner.chunks(text)))
             # A list takes eight bytes for each token, and an array two or four.
-            ids: MutableSequence[int] = [] if len(text) <= PART_LENGTH else array(self._id_type)
-            for chunk in self._cleaner.chunks(text):
-                ids.extend(self._cached(chunk) if len(chunk) <= CACHED_LENGTH else self._encode_chunk(chunk))
-            encoded.append(ids)
+            encoded.append(list(ids) if len(text) <= PART_LENGTH else array(self._id_type, ids))
         return encoded
 
     def _encode_chunk(self, chunk: str) -> Iterator[int]:
         for word in self._cleaner.words(chunk):
-            if not self._config.tokenizer.pieces:
+            if (whole := self._ids.get(word)) is not None and len(word) <= CACHED_LENGTH:
+                yield whole
+            elif not self._config.tokenizer.pieces:
                 yield self._ids.get(word, self._ids[UNKNOWN])
-                continue
-            # WordPiece makes one unknown of a very long word, behind which anything could hide.
-            for start in range(0, len(word), CACHED_LENGTH):
-                part = word[start : start + CACHED_LENGTH]
-                yield from word_pieces(part, self._ids, self._ids[UNKNOWN])
+            else:
+                # WordPiece makes one unknown of a very long word, behind which anything could hide.
+                for start in range(0, len(word), CACHED_LENGTH):
+                    yield from word_pieces(word[start : start + CACHED_LENGTH], self._ids, self._ids[UNKNOWN])
