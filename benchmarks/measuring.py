@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -52,6 +52,12 @@ def run(*arguments: object, **environment: object) -> Cost:
         raise SystemExit(f"The benchmark's process failed: {arguments}")
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Cost(time.perf_counter() - start, peak_bytes / 1e6, output)
+
+
+def least_seconds(*commands: Sequence[object], rounds: int = 5) -> list[float]:
+    """The best time of each command's process. They take turns, so that a busy moment slows them alike."""
+    times = [[run(*arguments).seconds for arguments in commands] for _ in range(rounds)]
+    return list(map(min, zip(*times, strict=True)))
 
 
 def isolated(*arguments: object, **environment: object) -> Cost:

@@ -5,29 +5,25 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import zoo
-from benchmarks import fastai_peer, toxicity
-from benchmarks.measuring import Result, run
+from benchmarks import fastai_peer, toxic_bert
+from benchmarks.measuring import Result, least_seconds, run
+
+# Two runs of one process differ by a few percent.
+LEVEL = 0.95
 
 
-def first_neighbours() -> Iterator[Result]:
-    def seconds(start: str) -> float:
-        return min(run("-c", f"{start}; vectors.most_similar('sekolah')").seconds for _ in range(3))
-
+def first_neighbours() -> Result:
+    """gensim is quickest when it maps its own format into memory. That file has no subwords, which malay2vec loads."""
     with tempfile.TemporaryDirectory() as folder:
         text, native = str(zoo.export("malay2vec", "word2vec", Path(folder, "text"))), str(Path(folder, "native"))
         gensim = "from gensim.models import KeyedVectors; vectors = KeyedVectors"
-        run("-c", f"{gensim}.load_word2vec_format({text!r}); vectors.save({native!r})")
-        own = seconds("import zoo; vectors = zoo.load('malay2vec')")
-        for name, load, limit in (
-            ("word2vec text", f"load_word2vec_format({text!r})", 2),
-            ("its own format, without subwords", f"load({native!r}, mmap='r')", 0.75),
-        ):
-            other = seconds(f"{gensim}.{load}")
-            title = f"from start to most_similar, gensim's {other:.2f} s from {name} over our {own:.2f}"
-            yield Result(title, other / own, limit, True)
+        run("-c", f"{gensim}.load_word2vec_format({text!r}); vectors.save({native!r}, separately=['vectors'])")
+        starts = "import zoo; vectors = zoo.load('malay2vec')", f"{gensim}.load({native!r}, mmap='r')"
+        own, other = least_seconds(*(["-c", f"{start}; vectors.most_similar('sekolah')"] for start in starts))
+    return Result(f"from start to most_similar, gensim's {other:.2f} s over our {own:.2f}", other / own, LEVEL, True)
 
 
 def measure() -> Iterator[Result]:
     yield from fastai_peer.measure()
-    yield toxicity.speed()
-    yield from first_neighbours()
+    yield from toxic_bert.measure()
+    yield first_neighbours()

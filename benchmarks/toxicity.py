@@ -1,19 +1,19 @@
-"""toxicity-en against toxic-bert in speed, and its memory over a million rows.
+"""toxicity-en's memory over a million rows.
 
-Run by itself, it compares their accuracy on the very same rows, and on held-out chat: python -m benchmarks.toxicity
+Run by itself, it compares its accuracy with toxic-bert's on the very same rows, and on held-out chat:
+python -m benchmarks.toxicity
 """
 
 import csv
 import itertools
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import zoo
 from benchmarks.measuring import Result, peak_megabytes
 
-COMMENTS, THEIR_COMMENTS, STREAMED_ROWS = 6000, 200, 1_000_000
+STREAMED_ROWS = 1_000_000
 CHAT_LINES = {"irc_test": 1500, "reddit_test": 1000}
 
 
@@ -24,26 +24,6 @@ def texts(source: str, count: int) -> list[str]:
 
     sample = read_recipe("toxicity-en").data[source].model_copy(update={"sample": count})
     return [example.text for example in read_examples(fetch(sample)) if example.text]
-
-
-def comments_a_second(name: str, comments: list[str]) -> float:
-    """Both models read every token in length-sorted batches. The comments are new to them, so no cache helps."""
-    model = zoo.load(name, "cpu")
-    model.predict("A first call sets things up.")
-    start = time.perf_counter()
-    model.predict_proba(comments)
-    return len(comments) / (time.perf_counter() - start)
-
-
-def speed() -> Result:
-    comments = texts("jigsaw_test", COMMENTS)
-    # toxic-bert would take minutes over them all, so it reads an even spread of their lengths.
-    step = COMMENTS // THEIR_COMMENTS
-    theirs = comments_a_second("toxicity-en-bert", sorted(comments, key=len)[step // 2 :: step])
-    ours = comments_a_second("toxicity-en", comments)
-    return Result(
-        f"toxicity-en's {ours:,.0f} comments a second, over toxic-bert's {theirs:.1f}", ours / theirs, 250, True
-    )
 
 
 def measure() -> Iterator[Result]:

@@ -1,6 +1,9 @@
 """From a reference to a checked artifact, and from that to a model."""
 
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +85,19 @@ def config_of(artifact: Artifact | Exported) -> Recipe:
     return parse(schema, manifest.settings, f"The settings of the model in {artifact.folder}")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A first load imports large libraries, and looking for garbage among their objects takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def open_model(artifact: Artifact, device: str | None = None, **options: Any) -> Loaded:
     family = family_of(artifact.manifest.model_type)
     check_options(family.load, options, f"Loading {artifact.manifest.name}")

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from gensim.models import KeyedVectors
@@ -11,16 +12,18 @@ from zoo.artifacts.manifest import read_json
 from zoo.artifacts.weights import WEIGHTS, load_weights, save_weights
 from zoo.errors import ZooError
 from zoo.families.word_vectors.config import WordVectorsConfig
-from zoo.families.word_vectors.data import Vocabulary
 from zoo.families.word_vectors.model import keyed_vectors
 from zoo.families.word_vectors.respelling import Respeller
 from zoo.families.word_vectors.subwords import SubwordVectors
+
+if TYPE_CHECKING:
+    from zoo.families.word_vectors.data import Vocabulary
 
 WORDS = "words.json"
 
 
 def save(
-    config: WordVectorsConfig, folder: Path, vocabulary: Vocabulary, vectors: np.ndarray, ngrams: np.ndarray | None
+    config: WordVectorsConfig, folder: Path, vocabulary: "Vocabulary", vectors: np.ndarray, ngrams: np.ndarray | None
 ) -> None:
     arrays = {"vectors": vectors, "counts": vocabulary.counts.astype(np.uint32)}
     if ngrams is not None:
@@ -33,7 +36,7 @@ def save(
 
 def load(config: WordVectorsConfig, artifact: Artifact) -> KeyedVectors:
     arrays, words = load_weights(artifact.path(WEIGHTS)), read_json(artifact.path(WORDS))
-    if "vectors" not in arrays or not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+    if "vectors" not in arrays or not isinstance(words, list) or not set(map(type, words)) <= {str}:
         raise ZooError(f"{artifact.folder} does not hold word vectors, though its manifest says so.")
     empty = None
     # Earlier releases saved no n-grams, whatever the recipe said, so the weights decide.
