@@ -96,8 +96,8 @@ def test_a_search_over_a_pipeline_encodes_each_text_once_and_leaves_no_trace(est
     monkeypatch.setattr(
         encoders, "run_transformer", lambda *given, **more: encoded.extend(given[1]) or run(*given, **more)
     )
-    built, build = [], encoders.build
-    monkeypatch.setattr(encoders, "build", lambda *given: built.append(given) or build(*given))
+    built, load = [], encoders.load
+    monkeypatch.setattr(encoders, "load", lambda *given: built.append(given) or load(*given))
     monkeypatch.setattr(reuse, "_PARTS", {})
     monkeypatch.setattr(reuse, "FEATURES", reuse.FeatureCache())
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

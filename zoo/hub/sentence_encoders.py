@@ -118,20 +118,20 @@ class SentenceNetwork(nn.Module):
 
     def __init__(self, files: Mapping[str, Path], special_tokens: Sequence[int]) -> None:
         super().__init__()
-        self.transformer = encoders.build(files, "MODEL_MAPPING").requires_grad_(False)
+        self.transformer = encoders.load(files)
         self.pooling = SentencePooling(files, self.transformer.config.hidden_size)
         self._before, self._after = special_tokens[:1], special_tokens[1:]
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         mask = padding_mask(lengths, ids.shape[1])
-        vectors: Tensor = self.pooling(encoders.run_transformer(self.transformer, ids, mask).last_hidden_state, mask)
+        vectors: Tensor = self.pooling(encoders.run_transformer(self.transformer, ids, mask)[0], mask)
         return vectors
 
     @torch.no_grad()
     def read(self, texts: Sequence[Sequence[int]]) -> np.ndarray:
         """Sentence vectors [texts, width] for token ids."""
         framed = [[*self._before, *text, *self._after] for text in texts]
-        return by_length(framed, self, self.transformer.device, encoders.CPU_LIMITS).cpu().numpy()
+        return by_length(framed, self, self.transformer.device, encoders.cpu_limits(self.transformer)).cpu().numpy()
 
 
 class _Normalize(nn.Module):

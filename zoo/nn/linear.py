@@ -8,11 +8,15 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from zoo.nn.devices import has_fast_bfloat16
+
 
 @cache
-def _has_onednn() -> bool:
+def _uses_onednn(precision: torch.dtype) -> bool:
     """Without AVX-512 it gains little on large matrices, and loses on small ones."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    if torch.backends.cpu.get_cpu_capability() != "AVX512" or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        return False
+    return precision == torch.float32 or (precision == torch.bfloat16 and has_fast_bfloat16(torch.device("cpu")))
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
@@ -20,9 +24,9 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: boo
     if (
         not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
         and inputs.is_cpu
-        and inputs.dtype == weight.dtype == torch.float32
+        and inputs.dtype == weight.dtype
         and inputs.numel()
-        and _has_onednn()
+        and _uses_onednn(inputs.dtype)
     ):
         fused = ("gelu", [], "none") if gelu else ("none", [], "")
         # It would misread a strided bias.

@@ -41,15 +41,18 @@ class SentenceEncoderFamily(Family[EncoderConfig, SentenceEncoder]):
             external=encoders.references(config.encoder, files),
         )
 
-    def load(self, config: EncoderConfig, artifact: Artifact, device: str | None) -> SentenceEncoder:
+    def load(
+        self, config: EncoderConfig, artifact: Artifact, device: str | None, *, precision: str = "float32"
+    ) -> SentenceEncoder:
+        from zoo.hub.encoders import set_precision
         from zoo.hub.sentence_encoders import SentenceNetwork
         from zoo.nn.devices import choose_device
 
         learned = parse(EncoderMetadata, artifact.manifest.learned, f"The manifest in {artifact.folder}")
         tokenizer, place = read_tokenizer(artifact.paths), choose_device(device)
-        return SentenceEncoder(
-            SentenceNetwork(artifact.paths, tokenizer.special_tokens).to(place).eval(), tokenizer, learned
-        )
+        network = SentenceNetwork(artifact.paths, tokenizer.special_tokens).to(place).eval()
+        set_precision(network.transformer, precision)
+        return SentenceEncoder(network, tokenizer, learned)
 
     def evaluate(self, config: EncoderConfig, model: SentenceEncoder, request: EvalRequest) -> EvalResult:
         from zoo.families.encoder.evaluate import evaluate

@@ -21,14 +21,17 @@ class EncoderFamily(MultiHeadFamily[EncoderClassifierConfig]):
 
         return EncoderTrainer
 
-    def load(self, config: EncoderClassifierConfig, artifact: Artifact, device: str | None) -> WindowedClassifier:
+    def load(
+        self, config: EncoderClassifierConfig, artifact: Artifact, device: str | None, *, precision: str = "float32"
+    ) -> WindowedClassifier:
         from zoo.families.classifier.encoder.network import PooledEncoder
         from zoo.families.classifier.encoder.tokenizer import EncoderTokenizer
+        from zoo.hub import encoders
         from zoo.nn.devices import choose_device
 
         learned, place = read_metadata(WindowedMetadata, artifact), choose_device(device)
         tokenizer = EncoderTokenizer(artifact.paths, config.encoder.max_tokens)
-        network = PooledEncoder(artifact.paths, tokenizer, config.model, learned.logits)
-        network.load_trained(load_weights(artifact.path(WEIGHTS)))
-        network.merge_lora()
-        return WindowedClassifier([network.to(place).eval()], tokenizer, learned, load_ngrams(learned, artifact.path))
+        network = PooledEncoder(encoders.load(artifact.paths), tokenizer, config.model, learned.logits)
+        network.restore(load_weights(artifact.path(WEIGHTS)))
+        encoders.set_precision(network.to(place).encoder, precision)
+        return WindowedClassifier([network.eval()], tokenizer, learned, load_ngrams(learned, artifact.path))

@@ -45,7 +45,8 @@ class EncoderTrainer(MultiHeadTrainer[EncoderClassifierConfig, PooledEncoder]):
         )
 
     def build_network(self, logits: int, features: np.ndarray) -> tuple[PooledEncoder, list[ParameterGroup]]:
-        network = PooledEncoder(self._files, self.tokenizer, self.config.model, logits)
+        network = PooledEncoder(encoders.build(self._files, "MODEL_MAPPING"), self.tokenizer, self.config.model, logits)
+        network.tune()
         if self._parent:
             saved = load_weights(self._parent.path(WEIGHTS))
             network.load_trained(repeat_last_output(saved, logits, self.parent_categories))

@@ -41,13 +41,17 @@ class HubFamily(ClassifierFamily[HubClassifierConfig]):
     def first_task(self, config: HubClassifierConfig, job: Job, processes: "DistributedContext") -> "Task":
         raise ZooError("This recipe trains nothing, so it has no learning rate to find.")
 
-    def load(self, config: HubClassifierConfig, artifact: Artifact, device: str | None) -> WindowedClassifier:
+    def load(
+        self, config: HubClassifierConfig, artifact: Artifact, device: str | None, *, precision: str = "float32"
+    ) -> WindowedClassifier:
         from zoo.families.classifier.hub.network import HubSequenceClassifier
+        from zoo.hub.encoders import set_precision
         from zoo.nn.devices import choose_device
 
         learned, place = read_metadata(WindowedMetadata, artifact), choose_device(device)
         network = HubSequenceClassifier(artifact.paths, config.encoder.max_tokens, learned)
-        return WindowedClassifier([network.to(place).eval()], network.tokenizer, learned)
+        set_precision(network.to(place).transformer, precision)
+        return WindowedClassifier([network.eval()], network.tokenizer, learned)
 
 
 def _metadata(config: HubClassifierConfig, files: Mapping[str, Path]) -> WindowedMetadata:

@@ -38,21 +38,25 @@ class ProbeFamily(ClassifierFamily[ProbeConfig]):
 
         return train(config, job)
 
-    def load(self, config: ProbeConfig, artifact: Artifact, device: str | None) -> Classifier:
+    def load(
+        self, config: ProbeConfig, artifact: Artifact, device: str | None, *, precision: str = "float32"
+    ) -> Classifier:
         from zoo.families.classifier.encoder.tokenizer import EncoderTokenizer
         from zoo.families.classifier.linear import LINEAR_WEIGHTS, LinearModel
         from zoo.families.classifier.probe.model import ProbeClassifier
         from zoo.families.classifier.probe.network import ProbeNetwork
         from zoo.families.classifier.probe.reuse import shared
+        from zoo.hub.encoders import set_precision
         from zoo.nn.devices import choose_device
 
         learned, place = read_metadata(ProbeMetadata, artifact), choose_device(device)
         tokenizer = shared("tokenizer", config.encoder, lambda: EncoderTokenizer(artifact.paths, learned.max_tokens))
         rank = config.model.rank if learned.tuned else 0
-        network = ProbeNetwork(artifact.paths, tokenizer, len(learned.labels), rank, config.encoder)
-        network.load_trained(load_weights(artifact.path(WEIGHTS)))
-        network.merge_lora()
+        source = config.encoder if precision == "float32" else None
+        network = ProbeNetwork(artifact.paths, tokenizer, len(learned.labels), rank, source)
+        network.restore(load_weights(artifact.path(WEIGHTS)))
+        set_precision(network.to(place).encoder, precision)
         linear = LinearModel.restore(
             load_weights(artifact.path(LINEAR_WEIGHTS)), len(learned.labels), learned.splitting
         )
-        return ProbeClassifier(network.to(place).eval(), linear, tokenizer, learned)
+        return ProbeClassifier(network.eval(), linear, tokenizer, learned)

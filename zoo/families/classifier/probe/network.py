@@ -26,22 +26,36 @@ MIDDLE_LAYERS, FROZEN_LAYERS = (2 / 6, 3 / 6, 4 / 6, 5 / 6), 2 / 3
 
 
 class ProbeNetwork(PooledEncoder):
-    """Its features are vectors of unit length, side by side, of the `widths`. With a `rank` of 0 it has no LoRA."""
+    """Its features are vectors of unit length, side by side, of the `widths`. With a `rank` of 0 it has no LoRA.
+
+    Without a `source`, it shares nothing with other networks.
+    """
 
     def __init__(
-        self, files: Mapping[str, Path], tokenizer: EncoderTokenizer, labels: int, rank: int, source: HubModel | None
+        self,
+        files: Mapping[str, Path],
+        tokenizer: EncoderTokenizer,
+        labels: int,
+        rank: int,
+        source: HubModel | None,
+        to_tune: bool = False,
     ) -> None:
-        config = encoders.read_config(files)
-        depth, width = config.num_hidden_layers, config.hidden_size
+        source = None if rank else source
+        if to_tune:
+            encoder = encoders.build(files, "MODEL_MAPPING")
+        else:
+            encoder = reuse.shared("transformer", source, lambda: encoders.load(files))
+        depth, width = encoder.config.num_hidden_layers, encoder.config.hidden_size
         lora = EncoderTuning(rank=rank, frozen_layers=int(FROZEN_LAYERS * depth)) if rank else None
-        built = None if rank else reuse.shared("transformer", source, lambda: encoders.build(files, "MODEL_MAPPING"))
-        super().__init__(files, tokenizer, lora or EncoderTuning(tuning="frozen"), labels, built)
+        super().__init__(encoder, tokenizer, lora or EncoderTuning(tuning="frozen"), labels)
+        if to_tune:
+            self.tune()
         self.pooling = SentencePooling(files, width)
         self._middle = sorted({int(fraction * depth + 0.5) for fraction in MIDDLE_LAYERS})
         self.widths = [self.pooling.width, *(width for _ in self._middle)]
         self.output = nn.Linear(sum(self.widths), labels)
         # Networks that have the same frozen encoder have the same features.
-        self._frozen = (source.repository, source.commit) if source and not rank else None
+        self._frozen = (source.repository, source.commit) if source else None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_modules": self._modules | {"encoder": encoders.without_hooks(self.encoder)}}
@@ -52,9 +66,9 @@ class ProbeNetwork(PooledEncoder):
 
     def _padded_features(self, ids: Tensor, lengths: Tensor) -> Tensor:
         mask = padding_mask(lengths, ids.shape[1])
-        result = encoders.run_transformer(self.encoder, ids, mask, output_hidden_states=True)
-        middle = [nn.functional.normalize(masked_mean(result.hidden_states[layer], mask)) for layer in self._middle]
-        return torch.cat([self.pooling(result.last_hidden_state, mask), *middle], dim=1)
+        last, *middle = encoders.run_transformer(self.encoder, ids, mask, self._middle)
+        means = [nn.functional.normalize(masked_mean(states, mask)) for states in middle]
+        return torch.cat([self.pooling(last, mask), *means], dim=1)
 
     def set_output(self, weights: np.ndarray, bias: np.ndarray) -> None:
         """`weights` [features, labels] may cover only the first features, and the others then count for nothing."""
@@ -77,4 +91,4 @@ class ProbeNetwork(PooledEncoder):
     def _features(self, texts: Sequence[Sequence[int]]) -> np.ndarray:
         before, after = self.tokenizer.special_tokens
         framed = [[*before, *text, *after] for text in texts]
-        return by_length(framed, self._padded_features, self.encoder.device, encoders.CPU_LIMITS).cpu().numpy()
+        return by_length(framed, self._padded_features, self.encoder.device, self.limits).cpu().numpy()

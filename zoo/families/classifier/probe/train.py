@@ -121,7 +121,8 @@ class ProbeTrainer:
 
     def network(self, rank: int) -> ProbeNetwork:
         torch.manual_seed(self.config.seed)
-        network = ProbeNetwork(self._files, self.tokenizer, self.targets.shape[1], rank, self.config.encoder)
+        labels = self.targets.shape[1]
+        network = ProbeNetwork(self._files, self.tokenizer, labels, rank, self.config.encoder, to_tune=bool(rank))
         return network.to(self._processes.device).eval()
 
     def frozen(self) -> Candidate:

@@ -1,0 +1,107 @@
+"""Our BERT against transformers' own, and predicting in bfloat16."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from helpers import SENTENCES, python
+from safetensors.torch import load_file, save_file
+
+import zoo
+from zoo import ZooError
+from zoo.families.classifier.encoder.config import EncoderTuning
+from zoo.families.classifier.encoder.network import PooledEncoder
+from zoo.hub import encoders
+from zoo.hub.bert import Bert
+from zoo.nn.devices import has_fast_bfloat16
+from zoo.nn.layers import padding_mask
+
+SIZES = {"vocab_size": 40, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+LENGTHS = torch.tensor([9, 5, 5, 2, 7])
+IDS, MASK = torch.arange(45).view(5, 9) % 37 + 3, padding_mask(LENGTHS, 9)
+TEXTS = [*SENTENCES.read_text().splitlines()[:40], "Guru membaca buku di sekolah. " * 200, "di", ""]
+
+
+def saved(folder, kind, **settings):
+    """The files of a small transformer, in which no weight is left at 0 or 1."""
+    import transformers
+
+    torch.manual_seed(0)
+    network = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **SIZES | settings))
+    for parameter in network.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    network.save_pretrained(folder)
+    return {encoders.CONFIG: folder / "config.json", encoders.BASE: folder / "model.safetensors"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "is_ours"),
+    [
+        ("bert", {}, True),
+        ("bert", {"layer_norm_eps": 0.1}, True),
+        ("roberta", {}, True),
+        ("xlm-roberta", {}, True),
+        ("bert", {"hidden_act": "relu"}, False),
+        ("mpnet", {}, False),
+    ],
+)
+@pytest.mark.parametrize("padded", [False, True])
+def test_the_states_are_those_of_transformers(tmp_path, monkeypatch, kind, settings, is_ours, padded):
+    files = saved(tmp_path, kind, **settings)
+    expected = encoders.run_transformer(encoders.build(files, "MODEL_MAPPING"), IDS, MASK, [0, 1])
+    loaded = encoders.load(files)
+    assert isinstance(loaded, Bert) == is_ours
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: padded and is_ours)
+    with torch.no_grad():
+        for found, wanted in zip(encoders.run_transformer(loaded, IDS, MASK, [0, 1]), expected, strict=True):
+            torch.testing.assert_close(found[MASK], wanted[MASK])
+
+
+def test_a_missing_weight_is_named(tmp_path):
+    files = saved(tmp_path, "bert")
+    weights = load_file(files[encoders.BASE])
+    del weights["encoder.layer.1.output.dense.bias"]
+    save_file(weights, tmp_path / "other.safetensors")
+    with pytest.raises(ZooError, match=r"no weights for encoder\.layer\.1\.output\.dense\.bias"):
+        encoders.load(files | {encoders.BASE: tmp_path / "other.safetensors"})
+
+
+@pytest.mark.parametrize("kind", ["bert", "xlm-roberta", "mpnet"])
+@pytest.mark.parametrize("settings", [{"rank": 2}, {"frozen_layers": 1}, {"tuning": "full"}, {"tuning": "frozen"}])
+@torch.no_grad()
+def test_restored_weights_predict_as_they_did_in_training(tmp_path, kind, settings):
+    files, tuning = saved(tmp_path, kind), EncoderTuning(**settings)
+    trained = PooledEncoder(encoders.build(files, "MODEL_MAPPING"), None, tuning, 3)
+    trained.tune()
+    arrays = {name: each.add_(0.1 * torch.randn_like(each)).numpy() for name, each in trained.trained().items()}
+    restored = PooledEncoder(encoders.load(files), None, tuning, 3)
+    restored.restore(arrays)
+    torch.testing.assert_close(restored.eval().padded_logits(IDS, LENGTHS), trained.eval().padded_logits(IDS, LENGTHS))
+
+
+def test_predicting_needs_neither_transformers_nor_peft(tiny):
+    code = (
+        "import sys, zoo; zoo.load(sys.argv[1]).predict('nasi'); assert not {'transformers', 'peft'} & {*sys.modules}"
+    )
+    python(code, tiny("probe"))
+
+
+@pytest.mark.parametrize(("name", "method"), [("encoder", "embed"), ("probe", "predict_proba")])
+def test_bfloat16_is_close_and_the_same_in_any_batch(tiny, name, method):
+    exact = getattr(zoo.load(tiny(name), "cpu"), method)(TEXTS)
+    rounded = getattr(pickle.loads(pickle.dumps(zoo.load(tiny(name), "cpu", precision="bfloat16"))), method)
+    np.testing.assert_allclose(rounded(TEXTS), exact, atol=0.02)
+    np.testing.assert_allclose(rounded(TEXTS), list(map(rounded, TEXTS)), atol=1e-5)
+    assert np.array_equal(rounded(TEXTS), exact) != has_fast_bfloat16(torch.device("cpu"))
+
+
+def test_a_cpu_without_bfloat16_keeps_to_float32(tiny, monkeypatch):
+    monkeypatch.setattr(encoders, "has_fast_bfloat16", lambda device: False)
+    found = zoo.load(tiny("encoder"), "cpu", precision="bfloat16").embed(TEXTS)
+    np.testing.assert_array_equal(found, zoo.load(tiny("encoder"), "cpu").embed(TEXTS))
+
+
+def test_an_unknown_precision_is_refused(tiny):
+    with pytest.raises(ZooError, match="must be float32 or bfloat16, not 'int8'"):
+        zoo.load(tiny("encoder"), precision="int8")
