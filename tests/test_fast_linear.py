@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from zoo.nn.linear import linear, use_fast_linear
+from zoo.nn.linear import kernel_rows, linear, use_fast_linear
 
 
 @pytest.mark.parametrize("shape", [(48,), (1, 48), (0, 48), (3, 70, 48)])
@@ -18,6 +18,13 @@ def test_it_gives_what_torch_gives(shape, gelu):
     with torch.no_grad():
         found = linear(inputs, weight, bias, gelu)
     torch.testing.assert_close(found, nn.functional.gelu(expected) if gelu else expected, atol=1e-4, rtol=1e-5)
+
+
+def test_rows_are_padded_a_little_to_few_sizes():
+    sizes = {rows: kernel_rows(rows) for rows in range(1, 8193)}
+    assert all(rows <= size <= max(rows + 3, rows * 1.125) for rows, size in sizes.items())
+    assert len(set(sizes.values())) < 80
+    assert all(sizes[size] == size for size in sizes.values())
 
 
 def test_a_network_still_trains_and_pickles():

@@ -13,7 +13,7 @@ import torch
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor, nn
 
-from zoo.nn.linear import linear
+from zoo.nn.linear import kernel_rows, linear
 
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
 
@@ -63,8 +63,9 @@ class BertLayer(nn.Module):
         projected = (_apply(layer, states).float() for layer in self.attention.self.values())
         attended = attend(*(each.unflatten(-1, (self._heads, -1)) for each in projected)).flatten(-2)
         states = first.LayerNorm(states + _apply(first.dense, attended))
-        states = second.LayerNorm(states + _apply(second.dense, _apply(self.intermediate.dense, states, gelu=True)))
-        return states
+        widened = _apply(self.intermediate.dense, states, gelu=True)
+        outputs: Tensor = second.LayerNorm(states + _apply(second.dense, widened))
+        return outputs
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -124,12 +125,15 @@ class Bert(nn.Module):
         if not ids.is_cpu or torch.compiler.is_compiling():
             return self._states(ids, positions, partial(_attend, mask=mask[:, None, None]), layers)
         runs = [(len(list(same)), length) for length, same in itertools.groupby(mask.sum(dim=1).tolist())]
-        packed = self._states(ids[mask], positions.expand_as(ids)[mask], partial(_attend_packed, runs=runs), layers)
-        places = mask.flatten().nonzero()[:, 0]
-        return [
-            states.new_zeros(ids.numel(), states.shape[1]).index_copy_(0, places, states).unflatten(0, ids.shape)
-            for states in packed
-        ]
+        count = int(mask.sum())
+        # Filling up once, with texts of one token, spares each linear layer a copy.
+        if extra := kernel_rows(count) - count:
+            runs.append((extra, 1))
+        tokens = nn.functional.pad(torch.stack([ids, positions.expand_as(ids)])[:, mask], (0, extra))
+        packed = self._states(tokens[0], tokens[1], partial(_attend_packed, runs=runs), layers)
+        # Padding repeats a text's last state.
+        places = mask.flatten().cumsum(0).view_as(mask) - 1
+        return [nn.functional.embedding(places, states) for states in packed]
 
     def _states(self, ids: Tensor, positions: Tensor, attend: Attention, layers: Sequence[int]) -> list[Tensor]:
         tables = self.embeddings

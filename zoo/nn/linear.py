@@ -19,6 +19,24 @@ def _uses_onednn(precision: torch.dtype) -> bool:
     return precision == torch.float32 or (precision == torch.bfloat16 and has_fast_bfloat16(torch.device("cpu")))
 
 
+def kernel_rows(rows: int) -> int:
+    """The row count to pad to. oneDNN keeps half a megabyte of code for every shape, so it gets eight in an octave."""
+    step = max(4, 1 << max(0, rows.bit_length() - 4))
+    return rows if rows < step else -(-rows // step) * step
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
+    matrix = inputs.reshape(-1, inputs.shape[-1])
+    rows = matrix.shape[0]
+    if extra := kernel_rows(rows) - rows:
+        matrix = torch.cat([matrix, matrix.new_zeros(extra, matrix.shape[1])])
+    # It would misread a strided bias.
+    bias = None if bias is None else bias.contiguous()
+    activation, approximation = ("gelu", "none") if gelu else ("none", "")
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(matrix, weight, bias, activation, [], approximation)
+    return outputs[:rows].view(*inputs.shape[:-1], -1)
+
+
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
     """`nn.functional.linear`, and then `gelu` if it is asked for. Training and exporting get just those."""
     if (
@@ -28,11 +46,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: boo
         and inputs.numel()
         and _uses_onednn(inputs.dtype)
     ):
-        fused = ("gelu", [], "none") if gelu else ("none", [], "")
-        # It would misread a strided bias.
-        bias = None if bias is None else bias.contiguous()
-        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, *fused)
-        return outputs
+        return _onednn_linear(inputs, weight, bias, gelu)
     outputs = nn.functional.linear(inputs, weight, bias)
     return nn.functional.gelu(outputs) if gelu else outputs
 

@@ -22,11 +22,14 @@ class HubSequenceClassifier(TransformerNetwork):
         self.tokenizer, self._multi_label = EncoderTokenizer(files, max_tokens), learned.multi_label
         bert = encoders.load_bert(files)
         self.head = _bert_head(bert, files) if bert else None
-        self.transformer: Any = (
-            bert if self.head else encoders.build(files, "MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING")
-        )
+        self.transformer: Any
+        if self.head:
+            self.transformer, labels = bert, self.head[-1].out_features
+        else:
+            theirs = encoders.build(files, "MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING")
+            self.transformer, labels = theirs, theirs.config.num_labels
         self.limits = encoders.cpu_limits(self.transformer)
-        if (len(self.head[-1].bias) if self.head else self.transformer.config.num_labels) != len(learned.labels):
+        if labels != len(learned.labels):
             raise ZooError("The manifest does not describe this model's labels.")
 
     def padded_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
