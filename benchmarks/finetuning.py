@@ -16,7 +16,7 @@ from zoo.cli.common import print_table
 from zoo.data.fetch import fetch
 from zoo.data.labels import read_examples
 from zoo.data.writing import write_table
-from zoo.families.classifier.linear import LinearModel
+from zoo.families.classifier.linear_training import train_linear
 from zoo.hub.download import open_folder
 from zoo.source import Source
 
@@ -111,7 +111,7 @@ def privacy() -> None:
     def answers(training: Rows, test: Rows, vectors: object, min_rows: int) -> tuple[list[str], np.ndarray]:
         texts, labels = zip(*training, strict=True)
         names = np.unique(labels)
-        model = LinearModel.train(texts, np.array(labels)[:, None] == names, False, vectors, "ms", min_rows)
+        model = train_linear(texts, np.array(labels)[:, None] == names, False, vectors, "ms", min_rows)
         return [label for _, label in test], names[model.logits([text for text, _ in test]).argmax(axis=1)]
 
     table = []

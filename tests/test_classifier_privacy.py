@@ -8,7 +8,7 @@ from helpers import TOPICS, save
 
 import zoo
 from zoo.artifacts.weights import load_weights
-from zoo.families.classifier.linear import LinearModel
+from zoo.families.classifier.linear_training import train_linear
 from zoo.families.classifier.privacy import DistinctRows
 
 ROWS = list(csv.reader(TOPICS.read_text().splitlines()))[1:]
@@ -41,7 +41,7 @@ def test_the_linear_model_is_the_same_whichever_rare_word_a_row_has():
 
     def train(word):
         texts = [*(text for text, _ in ROWS), *(f"Ibu {word} di dapur{end}" for end in ("", "!", " 1", " 2"))]
-        return LinearModel.train(texts, targets, False, vectors).arrays
+        return train_linear(texts, targets, False, vectors).arrays
 
     # Two words that have a vector, and share no pair of letters with the other rows.
     known = " ".join(f" {text} " for text, _ in ROWS).lower()

@@ -14,8 +14,9 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 import zoo
 from zoo import ZooError
-from zoo.families.classifier import linear
+from zoo.families.classifier import ngrams
 from zoo.families.classifier.config import WordSplitting
+from zoo.families.classifier.linear_training import train_linear
 from zoo.families.classifier.recurrent import tokenizer
 from zoo.families.classifier.recurrent.config import Cleaning
 
@@ -23,15 +24,23 @@ ROWS = list(csv.reader(TOPICS.read_text().splitlines()))[1:]
 
 
 def test_a_text_hashed_in_parts_has_the_counts_that_older_models_saw(monkeypatch):
-    monkeypatch.setattr(linear, "PART_NGRAMS", 7)
-    monkeypatch.setattr(linear, "PARTS_AT_ONCE", 3)
-    texts = ["", "A", "İki Kanak-kanak, a  bc def\tghij बच्चे " * 3, "x_1 y"]
-    analyzers = linear._analyzers(WordSplitting(ngrams=None, vectors=None))
+    monkeypatch.setattr(ngrams, "PART_TERMS", 7)
+    monkeypatch.setattr(ngrams, "HASHES_AT_ONCE", 20)
+    texts = [
+        "",
+        "A",
+        "İki Kanak-kanak, a  bc def\tghij बच्चे " * 3,
+        "x_1 y",
+        *("你好ab" * 8 + "c" * size for size in range(40)),
+        "z" * 29,
+    ]
+    analyzers = ngrams.analyzers(WordSplitting(ngrams=None, vectors=None))
     for kind, analyzer, sizes in (("words", "word", (1, 2)), ("characters", "char_wb", (2, 5))):
         whole = HashingVectorizer(
-            n_features=linear.BUCKETS, alternate_sign=False, norm=None, analyzer=analyzer, ngram_range=sizes
+            n_features=ngrams.BUCKETS, alternate_sign=False, norm=None, analyzer=analyzer, ngram_range=sizes
         )
-        assert not (linear._count(texts, analyzers[kind]) != whole.transform(texts)).nnz
+        expected = whole.transform(texts).tocoo()
+        assert np.array_equal(ngrams.count(texts, analyzers[kind]), [expected.row, expected.col, expected.data])
 
 
 def test_a_text_tokenized_in_parts_has_the_same_tokens(tiny):
@@ -41,9 +50,9 @@ def test_a_text_tokenized_in_parts_has_the_same_tokens(tiny):
 
 
 def test_tf_idf_keeps_marks_and_lower_cases_by_language():
-    assert list(linear._analyzers(WordSplitting(ngrams="hi", vectors=None))["words"]("किताब")) == ["किताब"]
+    assert list(ngrams.analyzers(WordSplitting(ngrams="hi", vectors=None))["words"].terms("किताब")) == ["किताब"]
     texts = [f"{word} {other}" for word in ("ılık", "ilik") for other in ("su", "hava var", "bugün çok")]
-    model = linear.LinearModel.train(texts, np.eye(2, dtype=bool).repeat(3, axis=0), False, language="tr")
+    model = train_linear(texts, np.eye(2, dtype=bool).repeat(3, axis=0), False, language="tr")
     np.testing.assert_array_equal(model.logits(["ILIK", "İLİK"]), model.logits(["ılık", "ilik"]))
 
 

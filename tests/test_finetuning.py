@@ -13,7 +13,7 @@ from zoo.data.fetch import fetch
 from zoo.families.classifier.calibration import fit_blend
 from zoo.families.classifier.config import RowSplit
 from zoo.families.classifier.data import read_dataset
-from zoo.families.classifier.linear import LinearModel
+from zoo.families.classifier.linear_training import train_linear
 from zoo.families.classifier.ulmfit.config import UlmfitTraining
 from zoo.families.classifier.ulmfit.train import UnfreezingStage
 from zoo.metrics.classification import classification_metrics
@@ -54,7 +54,7 @@ def test_word_vectors_label_words_that_no_row_has():
     texts = [f"{word} {other}" for group in groups for word in group for other in ("itu", "kami", "di sana")]
     targets = np.eye(2, dtype=bool).repeat(9, axis=0)
     unseen = ["Jururawat", "klinik", "motosikal", "teksi"]
-    linear = LinearModel.train(texts, targets, False, zoo.load("malay2vec"))
+    linear = train_linear(texts, targets, False, zoo.load("malay2vec"))
     assert linear.logits(unseen).argmax(axis=1).tolist() == [
         0,
         0,

@@ -14,7 +14,7 @@ from scipy import sparse
 import zoo
 from zoo import ZooError
 from zoo.artifacts.weights import load_weights
-from zoo.families.classifier.linear import HASHER
+from zoo.families.classifier.ngrams import buckets
 from zoo.families.classifier.probe import ridge
 from zoo.workflows.fit import fit_classifier
 from zoo.workflows.load import resolve
@@ -181,7 +181,7 @@ def test_no_ngram_of_fewer_than_three_rows_is_kept(tiny, tmp_path):
     path = save(tmp_path / "rows.csv", ["text", "label"], rows)
     folder = zoo.finetune(tiny("encoder"), path, tmp_path / "out", set={"split.test": 0.0, "evaluations": {}})
     kept = load_weights(folder / "linear.safetensors")["characters.hashes"]
-    assert [HASHER.transform([[ngram]]).indices[0] in kept for ngram in ("zqxwv", " di ")] == [False, True]
+    assert [buckets([ngram])[0] in kept for ngram in ("zqxwv", " di ")] == [False, True]
 
 
 @pytest.mark.parametrize("parent", ["encoder", "recurrent"])

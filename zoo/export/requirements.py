@@ -5,11 +5,11 @@ from collections.abc import Collection
 from zoo.errors import INSTALL, ZooError
 
 PACKAGES = (
-    *("confusable-homoglyphs", "filelock", "numpy", "onnxruntime", "py3langid"),
+    *("confusable-homoglyphs", "filelock", "mmh3", "numpy", "onnxruntime", "py3langid"),
     *("pydantic", "regex", "safetensors", "sentencepiece", "typer"),
 )
-# These are large, so only an export with a file whose name begins so gets them.
-PACKAGES_BY_FILE = {"encoder/": ("tokenizers",), "linear.safetensors": ("scikit-learn", "scipy")}
+# Large packages, which only an export with a file whose name begins so gets.
+PACKAGES_BY_FILE = {"encoder/": ("tokenizers",)}
 # What every export listed before 0.5.0.
 EARLIER_PACKAGES = {
     *("confusable-homoglyphs", "numpy", "onnxruntime", "pydantic", "regex"),

@@ -149,7 +149,6 @@ def load_ngrams(learned: WindowedMetadata, path_of: Callable[[str], Path]) -> "N
     """A windowed classifier's linear model, if it has one. `path_of` finds a file of its artifact or its export."""
     if learned.ngrams is None:
         return None
-    # Only these need scikit-learn, which is slow to import.
     from zoo.families.classifier.linear import LINEAR_WEIGHTS, NgramScorer
 
     return NgramScorer.load(path_of(LINEAR_WEIGHTS), learned.outputs, learned.ngrams)

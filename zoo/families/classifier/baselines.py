@@ -10,7 +10,8 @@ from zoo.errors import ZooError
 from zoo.families.classifier.calibration import choose_thresholds
 from zoo.families.classifier.config import MultiHeadConfig
 from zoo.families.classifier.data import Dataset
-from zoo.families.classifier.linear import LinearModel, fit_regression
+from zoo.families.classifier.linear import LinearModel
+from zoo.families.classifier.linear_training import character_model, fit_regression, train_linear
 from zoo.families.classifier.model import Classifier, probabilities
 from zoo.families.classifier.multisource import MultiSourceDataset
 
@@ -45,7 +46,7 @@ def baselines_of(config: MultiHeadConfig, rows: MultiSourceDataset) -> dict[str,
 
 def _words_and_characters(rows: MultiSourceDataset, language: str) -> TfIdfClassifier:
     dataset = rows.pooled()
-    linear = LinearModel.train(*dataset.splits["train"], dataset.multi_label, language=language, min_rows=1)
+    linear = train_linear(*dataset.splits["train"], dataset.multi_label, language=language, min_rows=1)
     return TfIdfClassifier(linear, dataset)
 
 
@@ -56,7 +57,7 @@ def _characters(rows: MultiSourceDataset, sources: Sequence[str], language: str)
     sought = slice(0 if dataset.multi_label else 1, None)
     if not texts or len(np.unique(truth[:, sought])) < 2:
         raise ZooError("A baseline's sources need training rows, and validation rows of two labels. Name more of them.")
-    unfitted, features = LinearModel.of_characters(texts, len(dataset.labels), language, min_rows=1)
+    unfitted, features = character_model(texts, len(dataset.labels), language, min_rows=1)
 
     def fitted(weight: float) -> LinearModel:
         return unfitted.with_weights(

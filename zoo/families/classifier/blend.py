@@ -8,6 +8,7 @@ from zoo.errors import ZooError
 from zoo.families.classifier.calibration import fit_blend, head_weights, platt_scaling
 from zoo.families.classifier.config import NgramBlend, NgramMetadata
 from zoo.families.classifier.linear import LinearModel, NgramScorer
+from zoo.families.classifier.linear_training import train_linear
 from zoo.families.classifier.multisource import MultiSourceDataset
 from zoo.families.classifier.targets import TrainingArrays
 
@@ -65,7 +66,7 @@ def blend_with_ngrams(
             raise ZooError("The sources of 'blend' have no labelled rows to train on. Name others.")
         chosen = np.flatnonzero(allowed & row_weights.any(axis=0))
         own = texts[chosen].tolist()
-        return LinearModel.train(
+        return train_linear(
             own, targets[chosen], multi_label, None, language, settings.min_rows, list(row_weights[:, chosen])
         )
 

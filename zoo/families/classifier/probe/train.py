@@ -22,7 +22,8 @@ from zoo.families.classifier.calibration import fit_blend
 from zoo.families.classifier.config import Blend
 from zoo.families.classifier.data import UNLABELLED, Dataset, read_dataset
 from zoo.families.classifier.encoder.tokenizer import EncoderTokenizer
-from zoo.families.classifier.linear import LINEAR_WEIGHTS, LinearModel, fit_regression, fit_with_validation
+from zoo.families.classifier.linear import LINEAR_WEIGHTS, LinearModel
+from zoo.families.classifier.linear_training import character_model, fit_regression, fit_with_validation
 from zoo.families.classifier.probe import reuse, ridge
 from zoo.families.classifier.probe.config import ProbeConfig, ProbeMetadata
 from zoo.families.classifier.probe.model import ProbeClassifier
@@ -114,7 +115,7 @@ class ProbeTrainer:
         self.tokenizer = reuse.shared("tokenizer", config.encoder, lambda: EncoderTokenizer(files, self.max_tokens))
         self.encoded = self.tokenizer.encode(texts)
         self._names = self.tokenizer.encode([label.replace("_", " ") for label in dataset.labels])
-        self.ngram_model, self._ngrams = LinearModel.of_characters(
+        self.ngram_model, self._ngrams = character_model(
             texts, len(dataset.labels), config.languages[0], config.min_rows
         )
         self.history: History | None = None

@@ -22,7 +22,8 @@ from zoo.errors import ZooError
 from zoo.families.base import Job, Trained
 from zoo.families.classifier.calibration import fit_blend
 from zoo.families.classifier.data import Dataset, read_dataset, require_readable
-from zoo.families.classifier.linear import LINEAR_WEIGHTS, LinearModel, fit_with_validation
+from zoo.families.classifier.linear import LINEAR_WEIGHTS, LinearModel
+from zoo.families.classifier.linear_training import fit_with_validation
 from zoo.families.classifier.privacy import DistinctRows
 from zoo.families.classifier.ulmfit.config import UlmfitConfig, UlmfitMetadata, UlmfitTraining
 from zoo.families.classifier.ulmfit.model import UlmfitClassifier
