@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 
-from zoo.hub.encoder_tokenizer import OPTIONS, TOKENIZER, VOCABULARY, read_tokenizer
+from zoo.hub.encoder_tokenizer import FEW_CALLS, OPTIONS, TOKENIZER, VOCABULARY, read_tokenizer
 
 
 @pytest.fixture
@@ -47,3 +47,9 @@ def test_a_typed_special_token_is_text_also_after_pickling(unigram):
 def test_a_long_text_is_cut_between_words(bert, unigram):
     assert bert.encode(["cafes " * 9000, "cafe"]) == [[7, 8] * 9000, [7]]
     assert unigram.encode([" ".join(["teas"] * 9000)]) == [[10, 8] * 9000]
+
+
+@pytest.mark.parametrize("text", ["tea <pad></s>", "", " ", "teas ?? é𐂀 <0x41> <unk>", "pad\x00 ▁tea"])
+def test_the_first_calls_give_the_ids_of_the_whole_vocabulary(unigram, text):
+    answers = [unigram.encode([text, "spa"]) for _ in range(FEW_CALLS + 2)]
+    assert answers == [pickle.loads(pickle.dumps(unigram)).encode([text, "spa"])] * len(answers)

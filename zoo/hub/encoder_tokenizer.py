@@ -2,7 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,8 @@ TOKENIZER, VOCABULARY, OPTIONS = "encoder/tokenizer.json", "encoder/vocab.txt", 
 SENTENCE_OPTIONS = "encoder/sentence_bert_config.json"
 # The library holds over 100 bytes for each character, so it is given a long text in parts that end before a space.
 PART, PARTS_AT_ONCE = re.compile(r".{1,20000}(?= |\Z)|.{1,20000}", re.DOTALL), 32
+# Up to these, picking out a text's pieces is much quicker than building the whole tokenizer.
+FEW_CALLS, FEW_CHARACTERS = 4, 2000
 
 
 class TextTokenizer:
@@ -49,6 +54,60 @@ class TextTokenizer:
         return encoded
 
 
+class UnigramTokenizer(TextTokenizer):
+    """Building a multilingual vocabulary's trie takes half a second, which one short text need not wait for.
+
+    So each of the first few short calls gets a tokenizer of only the pieces in its texts, which gives the same ids.
+    """
+
+    def __init__(self, description: dict[str, Any]) -> None:
+        self._description, self._calls, self._lock = description, 0, threading.Lock()
+        self._whole: TextTokenizer | None = None
+        # Its ids are the bytes of the text as the model would see it, normalised and with its words marked.
+        model = {"type": "BPE", "byte_fallback": True, "vocab": {f"<0x{byte:02X}>": byte for byte in range(256)}}
+        super().__init__(json.dumps(description | {"added_tokens": [], "model": model | {"merges": []}}))
+
+    @staticmethod
+    def suits(description: Mapping[str, Any]) -> bool:
+        model = description["model"]
+        is_plain = model.get("type") == "Unigram" and model.get("unk_id") is not None and not model.get("byte_fallback")
+        return is_plain and all(token["special"] for token in description.get("added_tokens", ()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock:
+            return self._whole.__reduce__() if self._whole else (type(self), (self._description,))
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        with self._lock:
+            self._calls += 1
+            if not self._whole:
+                if self._calls <= FEW_CALLS and sum(map(len, texts)) <= FEW_CHARACTERS:
+                    return self._encode_few(texts)
+                with _reading():
+                    self._whole, self._description = TextTokenizer(json.dumps(self._description)), {}
+        return self._whole.encode(texts)
+
+    def _encode_few(self, texts: Sequence[str]) -> list[list[int]]:
+        seen, model = b"".join(map(bytes, super().encode(texts))).decode(), self._description["model"]
+        pieces = model["vocab"]
+        with _reading():
+            # An unknown character's score is set by the lowest piece's.
+            always = model["unk_id"], pieces.index(min(pieces, key=itemgetter(1)))
+            ids = sorted({*always, *(index for index, (piece, _) in enumerate(pieces) if piece in seen)})
+            few = model | {"vocab": [pieces[index] for index in ids], "unk_id": ids.index(model["unk_id"])}
+            tokenizer = TextTokenizer(json.dumps(self._description | {"added_tokens": [], "model": few}))
+        return [[ids[index] for index in found] for found in tokenizer.encode(texts)]
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    # The tokenizers library raises nothing narrower.
+    except Exception as error:
+        raise ZooError(f"The encoder's tokenizer cannot be read: {error}") from error
+
+
 def wordpiece(ids: Mapping[str, int], unknown: str) -> dict[str, Any]:
     """The tokenizer.json of WordPiece alone."""
     model = {"unk_token": unknown, "continuing_subword_prefix": "##", "max_input_chars_per_word": 100, "vocab": ids}
@@ -57,16 +116,16 @@ def wordpiece(ids: Mapping[str, int], unknown: str) -> dict[str, Any]:
 
 def read_tokenizer(files: Mapping[str, Path]) -> TextTokenizer:
     """A Hub transformer's tokenizer, from an artifact's files."""
-    try:
+    with _reading():
         description = read_json(files[TOKENIZER]) if TOKENIZER in files else _bert(files)
         _hide_special_pieces(description)
         if SENTENCE_OPTIONS in files and read_json(files[SENTENCE_OPTIONS]).get("do_lower_case"):
             steps = [{"type": "Lowercase"}, *filter(None, [description.get("normalizer")])]
             description["normalizer"] = {"type": "Sequence", "normalizers": steps}
-        return TextTokenizer(json.dumps(description | {"padding": None, "truncation": None}))
-    # The tokenizers library raises nothing narrower.
-    except Exception as error:
-        raise ZooError(f"The encoder's tokenizer cannot be read: {error}") from error
+        description |= {"padding": None, "truncation": None}
+        if UnigramTokenizer.suits(description):
+            return UnigramTokenizer(description)
+        return TextTokenizer(json.dumps(description))
 
 
 def named(files: Mapping[str, Path], name: str) -> Path:
