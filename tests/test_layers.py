@@ -1,5 +1,7 @@
 """The AWD-LSTM's parts against torch's own, and its five dropouts."""
 
+import pickle
+
 import pytest
 import torch
 from torch import nn
@@ -44,11 +46,59 @@ def test_the_lstm_and_its_gradients_equal_torchs(device, dtype, steps, error):
     torch.testing.assert_close(ours, results(*theirs(inputs, (hidden[None], cell[None]))), atol=error, rtol=error)
 
 
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.1)])
+def test_a_layer_wide_enough_for_packed_weights_equals_torchs(dtype, error):
+    torch.manual_seed(0)
+    theirs = nn.LSTM(70, 100)
+    inputs, hidden, cell = (torch.randn(*shape, requires_grad=True) for shape in ((7, 13, 70), (13, 100), (13, 100)))
+    leaves, mix = [inputs, hidden, cell, *theirs.parameters()], torch.randn(7, 13, 100)
+
+    def results(outputs, state):
+        return [outputs.float(), *torch.autograd.grad((outputs * mix).sum() + state[0].sum() + state[1].sum(), leaves)]
+
+    ours = results(*run_lstm(inputs.to(dtype), (hidden, cell), list(theirs.parameters())))
+    torch.testing.assert_close(ours, results(*theirs(inputs, (hidden[None], cell[None]))), atol=error, rtol=error)
+
+
+def wide_network():
+    built = AwdLstm(500, NetworkSettings(embedding_width=96, hidden_width=100))
+    built.encoder.initialize()
+    return built.eval()
+
+
+def assert_reads_as_it_trains(model, ids):
+    def results():
+        states, _, state = model.encoder(ids)
+        return model.logits(states), state, model.encoder.step(ids[0], state)
+
+    with torch.no_grad():
+        found = results()
+    torch.testing.assert_close(found, results())
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 1), (3, 13), (45, 13)])
+def test_reading_without_gradients_gives_the_same_logits(shape):
+    assert_reads_as_it_trains(wide_network(), torch.randint(500, shape))
+
+
+def test_packed_weights_follow_every_change_and_stay_out_of_a_pickle():
+    model, ids = wide_network(), torch.randint(500, (3, 2))
+    assert_reads_as_it_trains(model, ids)
+    model.load_state_dict(wide_network().state_dict())
+    assert_reads_as_it_trains(model, ids)
+    model.train()(ids, ids, None)[0].backward()
+    torch.optim.AdamW(model.parameters(), 0.1, fused=True).step()
+    assert_reads_as_it_trains(model.eval(), ids)
+    assert_reads_as_it_trains(pickle.loads(pickle.dumps(model)), ids)
+
+
 @pytest.mark.parametrize("device", DEVICES)
-def test_the_output_loss_equals_cross_entropy_over_several_blocks(device, monkeypatch):
+@pytest.mark.parametrize(("width", "classes"), [(4, 9), (40, 900)])
+def test_the_output_loss_equals_cross_entropy_over_several_blocks(device, monkeypatch, width, classes):
     monkeypatch.setattr(loss_module, "CPU_BLOCK", 1)
-    leaves = [torch.randn(*shape, device=device, requires_grad=True) for shape in ((600, 4), (9, 4), (9,))]
-    targets = torch.randint(9, (600,), device=device)
+    shapes = (600, width), (classes, width), (classes,)
+    leaves = [torch.randn(*shape, device=device, requires_grad=True) for shape in shapes]
+    targets = torch.randint(classes, (600,), device=device)
     losses = output_loss(*leaves, targets), nn.functional.cross_entropy(nn.functional.linear(*leaves), targets)
     torch.testing.assert_close(*([loss, *torch.autograd.grad(3 * loss, leaves)] for loss in losses))
 

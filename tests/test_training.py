@@ -12,16 +12,19 @@ import pytest
 import tomli_w
 import torch
 from helpers import log_of, python, start
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import zoo
 from zoo import ZooError
 from zoo.artifacts.weights import load_weights
 from zoo.data.tokens import Tokens
 from zoo.files import value_digest
+from zoo.nn.awd_lstm import AwdLstm
 from zoo.nn.config import Dropouts
-from zoo.training import checkpoints, optimizers
+from zoo.training import checkpoints, next_token, optimizers
 from zoo.training.checkpoints import hardware_faults
 from zoo.training.config import TrainingSettings
+from zoo.training.distributed import DistributedContext
 from zoo.training.loop import TrainStep
 from zoo.training.next_token import NextToken, Windows
 from zoo.training.optimizers import Optimizer, ParameterGroup
@@ -363,6 +366,49 @@ def test_nt_asgd_averages_once_validation_stalls():
     assert weight.item() == pytest.approx(2)
     optimizer.swap_average()
     assert weight.item() == pytest.approx(3)
+
+
+def next_token_steps(**settings):
+    config = read_recipe(RECIPE, {f"training.{name}": value for name, value in settings.items()})
+    ids = np.random.default_rng(0).integers(0, 30, 40_000)
+    tokens = Tokens(ids, np.arange(0, len(ids) + 1, 20), {"text": range(2000)})
+    network, sources = AwdLstm(30, config.model), {"text": next(iter(config.data.values()))}
+    torch.manual_seed(0)
+    network.encoder.initialize()
+    processes = DistributedContext(torch.device("cpu"))
+    return TrainStep(NextToken(network, tokens, tokens, sources, config.training, processes, 0))
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "muon", "sgd"])
+def test_a_step_does_nothing_that_would_wait_for_a_device(optimizer):
+    waiting, names = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}, []
+
+    class Watching(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+            names.append(function.__name__)
+            if function is torch.ops.aten.index.Tensor:
+                assert all(index.dtype == torch.int64 for index in arguments[1])
+            else:
+                assert not waiting & set(function.tags), function
+            return function(*arguments, **keywords or {})
+
+    steps = next_token_steps(optimizer=optimizer)
+    steps.step(0, 1.0)
+    with Watching():
+        steps.step(1, 1.0)
+    assert "embedding.default" in names
+    # Its batch was made with the first step's.
+    assert "lift_fresh.default" not in names
+
+
+def test_batches_made_ahead_are_those_made_for_each_step(monkeypatch):
+    def losses(ahead):
+        monkeypatch.setattr(next_token, "STEPS_AHEAD", ahead)
+        steps = next_token_steps(accumulation=2, epochs=2)
+        end = steps.task.epoch_ends[0]
+        return [steps.step(step, 1.0) for step in range(end - 5, end + 5)]
+
+    assert losses(3) == losses(1)
 
 
 def test_windows_vary_run_on_and_follow_the_weights():

@@ -6,15 +6,19 @@ regularisation (AR) with its temporal form (TAR).
 """
 
 import itertools
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Self, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from zoo.nn.config import EncoderSettings, NetworkSettings
 from zoo.nn.layers import spatial_dropout
 from zoo.nn.lstm import LayerState, run_lstm
+from zoo.nn.lstm_inference import infer_lstm
 from zoo.nn.output_loss import output_loss
+from zoo.nn.products import forget_projections, kept_projection
 
 State = list[LayerState]
 
@@ -41,9 +45,7 @@ class WeightDropLstm(nn.Module):
     def forward(self, inputs: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
         hidden_weight: Tensor = self.hidden_weight
         if self.training and self.weight_dropout:
-            hidden_weight = hidden_weight.to(inputs.dtype) * _dropout_mask(
-                inputs, hidden_weight.shape, self.weight_dropout
-            )
+            hidden_weight = hidden_weight * _dropout_mask(hidden_weight, hidden_weight.shape, self.weight_dropout)
         return run_lstm(inputs, state, [self.input_weight, hidden_weight, self.input_bias, self.hidden_bias])
 
 
@@ -72,6 +74,8 @@ class AwdLstmEncoder(nn.Module):
     def forward(self, ids: Tensor, state: State | None = None) -> Encoded:
         """Encode `ids` [time, batch], continuing from `state`."""
         state = state or self.initial_state(ids.shape[1])
+        if _only_reads(self, self.embedding):
+            return self._infer(ids, state)
         device = ids.device.type
         states = nn.functional.embedding(ids, self.embedding)
         if self.training and self.dropout.embedding:
@@ -89,13 +93,38 @@ class AwdLstmEncoder(nn.Module):
         output = spatial_dropout(states, self.dropout.output, self.training, time_axis=0)
         return Encoded(output, states, next_state)
 
+    def _infer(self, ids: Tensor, state: State) -> Encoded:
+        # The first layer projects each distinct token once.
+        tokens, places = np.unique(ids.numpy(), return_inverse=True) if len(ids) > 1 else (ids.numpy()[0], None)
+        states, after = torch.from_numpy(self.embedding.detach().numpy()[tokens]), State()
+        if places is None:
+            states = states[None]
+        for layer, before in zip(cast(Iterable[WeightDropLstm], self.layers), state, strict=True):
+            weights: list[Tensor] = [layer.input_weight, layer.hidden_weight, layer.input_bias, layer.hidden_bias]
+            states, layer_state = infer_lstm(states, before, weights, None if after else places)
+            after.append(layer_state)
+        return Encoded(states, states, after)
+
+    def train(self, mode: bool = True) -> Self:
+        forget_projections(self.parameters())
+        return super().train(mode)
+
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         """Read one more token of each text, with no dropout. It takes a fraction of the calls that `forward` makes."""
+        if _only_reads(self, self.embedding):
+            states, _, after = self._infer(tokens[None], state)
+            return states[0], after
         states, after = self.embedding.index_select(0, tokens), []
         for layer, before in zip(self.layers, state, strict=True):
             hidden, cell = torch.lstm_cell(states, before, *layer.parameters(recurse=False))
             after.append((states := hidden, cell))
         return states, after
+
+
+def _only_reads(module: nn.Module, weight: Tensor) -> bool:
+    """Whether the module computes in float32 on a CPU, with no dropout and no gradients."""
+    is_plain = not (module.training or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+    return is_plain and weight.is_cpu and weight.dtype == torch.float32
 
 
 def _dropout_mask(like: Tensor, shape: tuple[int, ...], probability: float) -> Tensor:
@@ -113,13 +142,19 @@ class AwdLstm(nn.Module):
 
     def logits(self, states: Tensor) -> Tensor:
         """[..., embedding width] to [..., vocabulary]."""
-        return nn.functional.linear(states, self.encoder.embedding, self.output_bias)
+        weight = self.encoder.embedding
+        if _only_reads(self, weight):
+            logits = kept_projection(weight)(states.reshape(-1, weight.shape[1]), self.output_bias)
+            return logits.view(*states.shape[:-1], len(weight))
+        return nn.functional.linear(states, weight, self.output_bias)
 
     def forward(self, ids: Tensor, targets: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
         """For `ids` and `targets` [time, batch]: the cross-entropy, the AR and TAR penalties, and the next state."""
         output, raw, state = self.encoder(ids, state)
         loss = output_loss(output.flatten(0, 1), self.encoder.embedding, self.output_bias, targets.flatten())
-        penalty = self.settings.activation_penalty * output.float().square().mean()
+        # A mean squared error is one operation forwards and one backwards, where a mean of squares is seven.
+        output, raw, mean_square = output.float(), raw.float(), nn.functional.mse_loss
+        penalty = self.settings.activation_penalty * mean_square(output, output.new_zeros(()).expand_as(output))
         if len(raw) > 1:
-            penalty = penalty + self.settings.change_penalty * raw.diff(dim=0).float().square().mean()
+            penalty = penalty.add(mean_square(raw[1:], raw[:-1]), alpha=self.settings.change_penalty)
         return loss, penalty, state

@@ -78,7 +78,8 @@ def spatial_dropout(states: Tensor, probability: float, training: bool, time_axi
     """
     if not (training and probability):
         return states
-    return states * nn.functional.dropout(torch.ones_like(states.narrow(time_axis, 0, 1)), probability)
+    shape = [1 if axis == time_axis else size for axis, size in enumerate(states.shape)]
+    return states * states.new_empty(shape).bernoulli_(1 - probability).div_(1 - probability)
 
 
 def tune_only(embedding: nn.Parameter, rows: Collection[int]) -> None:

@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 
 from zoo.nn.devices import exact_recurrence
+from zoo.nn.products import Projection, suits_onednn, summed_outer_products
 
 LayerState = tuple[Tensor, Tensor]
-# Below this many steps, the fused CPU kernel spends longer rearranging its weights than using them.
-FUSED_MIN_STEPS = 4
-# The same for one text alone, outside training.
-FUSED_MIN_STEPS_ALONE = 48
+# `_CpuLstm`'s operations are too small for more threads to share, so in float32 those are left to torch's kernel.
+FEW_THREADS = 2
 
 
 def run_lstm(inputs: Tensor, state: LayerState, weights: list[Tensor]) -> tuple[Tensor, LayerState]:
@@ -20,10 +19,9 @@ def run_lstm(inputs: Tensor, state: LayerState, weights: list[Tensor]) -> tuple[
     `weights` are torch.nn.LSTM's four, in its order. Everything is computed in the type of `inputs`.
     """
     hidden, cell = (part.to(inputs.dtype) for part in state)
-    if inputs.device.type == "cpu" and (inputs.dtype == torch.bfloat16 or _is_short(inputs)):
-        input_weight, hidden_weight, input_bias, hidden_bias = (weight.to(inputs.dtype) for weight in weights)
-        gates = (inputs @ input_weight.T).add_(input_bias + hidden_bias)
-        outputs, cell = _Recurrence.apply(gates, hidden, cell, hidden_weight)
+    is_quicker = inputs.dtype == torch.bfloat16 or (suits_onednn(weights[1]) and torch.get_num_threads() <= FEW_THREADS)
+    if inputs.is_cpu and is_quicker:
+        outputs, cell = _CpuLstm.apply(inputs, hidden, cell, *(weight.to(inputs.dtype) for weight in weights))
         return outputs, (outputs[-1], cell)
     if inputs.is_cuda:
         # cuDNN wants the weights as views of one buffer, and warns at every step otherwise.
@@ -45,59 +43,56 @@ def run_lstm(inputs: Tensor, state: LayerState, weights: list[Tensor]) -> tuple[
     return outputs, (hidden[0], cell[0])
 
 
-def _is_short(inputs: Tensor) -> bool:
-    alone = inputs.shape[1] == 1 and torch.is_inference_mode_enabled()
-    return len(inputs) < (FUSED_MIN_STEPS_ALONE if alone else FUSED_MIN_STEPS)
+class _CpuLstm(torch.autograd.Function):
+    """An LSTM layer that trains faster on a CPU than torch's own kernel does.
 
-
-class _Recurrence(torch.autograd.Function):
-    """The sequential part of an LSTM, which overwrites `gates` [time, batch, 4 * width].
-
-    All that does not depend on the step before is one large operation outside the loops. That makes it
-    faster than torch's own kernel in bfloat16 on a CPU.
+    Each step has tensors of its own. They stay in the cache while they are used, and are small enough for the allocator
+    to reuse, whereas one tensor for a whole window would be fresh memory each time.
     """
 
     @staticmethod
-    def forward(context: Any, gates: Tensor, hidden: Tensor, cell: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-        steps, (batch, width) = len(gates), hidden.shape
-        gates = gates.detach()
-        hiddens, cells = (gates.new_empty(steps + 1, batch, width) for _ in range(2))
-        tanh_cells = gates.new_empty(steps, batch, width)
-        hiddens[0], cells[0] = hidden, cell
-        transposed = weight.T if _is_short(gates) else weight.T.contiguous()
+    def forward(context: Any, inputs: Tensor, hidden: Tensor, cell: Tensor, *weights: Tensor) -> tuple[Tensor, Tensor]:
+        weight, bias = torch.cat(weights[:2], dim=1), weights[2] + weights[3]
+        project, (steps, batch, split) = Projection(weight), inputs.shape
+        # What each step reads: its input, and the hidden state before it.
+        read = inputs.new_empty(steps + 1, batch, weight.shape[1])
+        read[:-1, :, :split], read[0, :, split:] = inputs, hidden
+        saved = []
         for step in range(steps):
-            input_gate, forget_gate, cell_gate, output_gate = (
-                gates[step].addmm_(hiddens[step], transposed).chunk(4, dim=1)
-            )
-            torch.mul(forget_gate.sigmoid_(), cells[step], out=cells[step + 1]).addcmul_(
-                input_gate.sigmoid_(), cell_gate.tanh_()
-            )
-            torch.mul(output_gate.sigmoid_(), torch.tanh(cells[step + 1], out=tanh_cells[step]), out=hiddens[step + 1])
-        context.save_for_backward(gates, hiddens, cells, tanh_cells, weight)
-        return hiddens[1:], cells[-1]
+            gates = project(read[step], bias)
+            # Whole rows are quicker than parts of them, so the sigmoid also goes over the cell gate's unused columns.
+            cell_gate = gates.chunk(4, dim=1)[2].contiguous().tanh()
+            input_gate, forget_gate, _, output_gate = gates.sigmoid_().chunk(4, dim=1)
+            before, cell = cell, (forget_gate * cell).addcmul_(input_gate, cell_gate)
+            tanh_cell = cell.tanh()
+            torch.mul(output_gate, tanh_cell, out=read[step + 1, :, split:])
+            saved += [gates, cell_gate, before, tanh_cell]
+        context.save_for_backward(weight, read, *saved)
+        return read[1:, :, split:].contiguous(), cell
 
     @staticmethod
-    def backward(context: Any, output_gradients: Tensor, cell_gradient: Tensor) -> tuple[Tensor, ...]:
-        gates, hiddens, cells, tanh_cells, weight = context.saved_tensors
-        input_gate, forget_gate, cell_gate, output_gate = gates.chunk(4, dim=2)
+    def backward(context: Any, output_gradients: Tensor, cell_gradient: Tensor) -> tuple[Tensor | None, ...]:
+        weight, read, *saved = context.saved_tensors
         sigmoid_slope, tanh_slope = torch.ops.aten.sigmoid_backward, torch.ops.aten.tanh_backward
-        # Each gate's local derivative; the loop scales it into the gate's gradient in place.
-        gradients = torch.empty_like(gates)
-        by_gate = gradients.unflatten(2, (4, -1))
-        sigmoid_slope(cell_gate, input_gate, grad_input=by_gate[:, :, 0])
-        sigmoid_slope(cells[:-1], forget_gate, grad_input=by_gate[:, :, 1])
-        tanh_slope(input_gate, cell_gate, grad_input=by_gate[:, :, 2])
-        sigmoid_slope(tanh_cells, output_gate, grad_input=by_gate[:, :, 3])
-        through_output = tanh_slope(output_gate, tanh_cells)
-
+        steps, batch, width = output_gradients.shape
+        project, split = Projection(weight.T), weight.shape[1] - width
+        gradients, input_gradients = read.new_empty(steps, batch, 4 * width), read.new_empty(steps, batch, split)
         hidden_gradient = torch.zeros_like(cell_gradient)
-        cell_gradient = cell_gradient.clone()
-        for step in reversed(range(len(gates))):
-            hidden_gradient += output_gradients[step]
-            cell_gradient.addcmul_(hidden_gradient, through_output[step])
-            by_gate[step, :, :3].mul_(cell_gradient[:, None])
-            by_gate[step, :, 3].mul_(hidden_gradient)
-            cell_gradient *= forget_gate[step]
-            hidden_gradient = gradients[step] @ weight
-        weight_gradient = gradients.flatten(0, 1).T @ hiddens[:-1].flatten(0, 1)
-        return gradients, hidden_gradient, cell_gradient, weight_gradient
+        for step in reversed(range(steps)):
+            gates, cell_gate, before, tanh_cell = saved[4 * step : 4 * step + 4]
+            input_gate, forget_gate, _, output_gate = gates.chunk(4, dim=1)
+            hidden_gradient = hidden_gradient + output_gradients[step]
+            cell_gradient = tanh_slope(hidden_gradient * output_gate, tanh_cell).add_(cell_gradient)
+            by_gate = gradients[step].chunk(4, dim=1)
+            sigmoid_slope(cell_gradient * cell_gate, input_gate, grad_input=by_gate[0])
+            sigmoid_slope(cell_gradient * before, forget_gate, grad_input=by_gate[1])
+            tanh_slope(cell_gradient * input_gate, cell_gate, grad_input=by_gate[2])
+            sigmoid_slope(hidden_gradient * tanh_cell, output_gate, grad_input=by_gate[3])
+            cell_gradient *= forget_gate
+            input_gradients[step], hidden_gradient = project(gradients[step]).split([split, width], dim=1)
+        if not any(context.needs_input_grad[3:]):
+            return input_gradients, hidden_gradient, cell_gradient, None, None, None, None
+        gradients = gradients.flatten(0, 1)
+        weight_gradients = summed_outer_products(gradients, read[:-1].flatten(0, 1)).split([split, width], dim=1)
+        bias_gradient = gradients.sum(dim=0)
+        return input_gradients, hidden_gradient, cell_gradient, *weight_gradients, bias_gradient, bias_gradient

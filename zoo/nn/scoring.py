@@ -1,5 +1,6 @@
 """Scoring token ids with an AWD-LSTM: each text alone, or one continuous stream."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,11 +11,12 @@ from torch import Tensor
 from zoo.batching import END, Limits, length_batches
 from zoo.nn.awd_lstm import AwdLstm, AwdLstmEncoder
 
-CPU_LOGITS, GPU_LOGITS = 2**22, 2**26
+CPU_LOGIT_ROWS, GPU_LOGITS = 256, 2**26
 STREAM_WINDOW = 256
 MAX_STREAM_ROWS, MIN_ROW_TOKENS = 32, 5000
-BATCH_LIMITS, WINDOW = Limits(rows=64), 32
-# The CPU's kernel rearranges the weights at each call, which takes as long as reading some 25 tokens of one text.
+BATCH_LIMITS = Limits(rows=128)
+# The fewest steps in a window. A CPU gains from dropping a text soon after it ends, and a GPU from fewer calls.
+CPU_WINDOW, GPU_WINDOW = 4, 32
 WINDOW_POSITIONS = 2048
 
 
@@ -72,12 +74,15 @@ def stream_loss(network: AwdLstm, stream: np.ndarray) -> float:
 
 
 def _predict(network: AwdLstm, states: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    rows = max(1, (GPU_LOGITS if states.is_cuda else CPU_LOGITS) // len(network.output_bias))
+    rows = max(1, GPU_LOGITS // len(network.output_bias)) if states.is_cuda else CPU_LOGIT_ROWS
     chosen, first = [], []
     for block, wanted in zip(states.split(rows), targets.split(rows), strict=True):
-        log_probabilities = network.logits(block).log_softmax(dim=1)
-        chosen.append(log_probabilities.gather(1, wanted[:, None])[:, 0])
-        first.append(chosen[-1] == log_probabilities.amax(dim=1))
+        logits = network.logits(block)
+        logits -= logits.amax(dim=1, keepdim=True)
+        own = logits.gather(1, wanted[:, None])[:, 0]
+        # On a CPU, a power of 2 takes a third of the time that log_softmax does.
+        chosen.append(own - logits.mul_(math.log2(math.e)).exp2_().sum(dim=1).log_())
+        first.append(own == 0)
     return torch.cat(chosen).cpu().numpy().astype(np.float64), torch.cat(first).cpu().numpy()
 
 
@@ -97,6 +102,7 @@ class Window(NamedTuple):
 def windows(encoder: AwdLstmEncoder, texts: Sequence[Sequence[int]]) -> Iterator[Window]:
     """Encode texts of like length together, dropping each from its batch once it has ended."""
     device = encoder.embedding.device
+    least = CPU_WINDOW if device.type == "cpu" else GPU_WINDOW
     for batch in length_batches([len(text) for text in texts], BATCH_LIMITS):
         rows = batch.tolist()
         marked = [[END, *texts[row], END] for row in rows]
@@ -104,7 +110,7 @@ def windows(encoder: AwdLstmEncoder, texts: Sequence[Sequence[int]]) -> Iterator
         state, start = encoder.initial_state(len(rows)), 0
         while alive := int((lengths > start).sum()):
             # A few long texts get long windows, up to where the first of them ends.
-            steps = max(WINDOW, min(WINDOW_POSITIONS // alive, lengths[alive - 1] - start))
+            steps = max(least, min(WINDOW_POSITIONS // alive, lengths[alive - 1] - start))
             steps = min(steps, lengths[0] - start)
             block = np.full((steps + 1, alive), END)
             for column in range(alive):

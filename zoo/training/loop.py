@@ -92,9 +92,10 @@ class TrainStep:
             with wrapper.no_sync() if wrapper and part < parts - 1 else nullcontext():
                 with torch.autocast(task.processes.device.type, torch.bfloat16, enabled=self.mixed):
                     losses.append(task.loss(self.network, step, part))
-                (losses[-1].objective / parts).backward()
+                (losses[-1].objective / parts if parts > 1 else losses[-1].objective).backward()
         self.optimizer.step(rate_fraction * losses[0].rate_scale)
-        return torch.stack([loss.reported.detach() for loss in losses]).mean(), sum(loss.tokens for loss in losses)
+        reported = [loss.reported.detach() for loss in losses]
+        return torch.stack(reported).mean() if parts > 1 else reported[0], sum(loss.tokens for loss in losses)
 
 
 def fit(task: Task, folder: Path, seed: int) -> History:

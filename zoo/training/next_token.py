@@ -5,11 +5,11 @@ gradient. The windows have random lengths, as in Merity, Keskar and Socher (2017
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from zoo.batching import END
 from zoo.data.tokens import Tokens
@@ -25,6 +25,20 @@ from zoo.training.task import Loss, Task
 VALIDATION_PARAGRAPHS = 2000
 SHORT_WINDOW_PROBABILITY = 0.05
 WINDOW_DEVIATION = 5 / 70
+# The batches of this many steps are made and copied to the device together.
+STEPS_AHEAD = 32
+
+
+class Batches(NamedTuple):
+    """The batches of some `steps`, on the device. Each window goes from one of `cuts` to the next.
+
+    Each accumulation part has its `ids` [time, rows], and whether a window that begins at one `carries` its state on.
+    """
+
+    steps: range
+    cuts: list[int]
+    ids: list[Tensor]
+    carries: list[Tensor]
 
 
 class NextToken(Task):
@@ -54,6 +68,7 @@ class NextToken(Task):
         )
         self.epoch_ends = self._windows.epoch_ends
         self._states: list[State] = [network.encoder.initial_state(self.part_size)] * settings.accumulation
+        self._ahead = Batches(range(0), [], [], [])
 
     def groups(self) -> list[ParameterGroup]:
         layers = list(self.network.encoder.layers.parameters())
@@ -64,16 +79,30 @@ class NextToken(Task):
         ]
 
     def loss(self, network: nn.Module, step: int, part: int) -> Loss:
-        window, begins_epoch = self._windows.at(step)
-        ids = self.to_device(window[:, self.rows(part)])
-        # A text is scored from a zero state, so a row that begins at the start of a text trains from one too.
-        carries = (ids[0, :, None] != END) | self._continuous
-        carries &= not begins_epoch
-        state = [(hidden * carries, cell * carries) for hidden, cell in self._states[part]]
-        loss, penalty, state = network(ids[:-1], ids[1:], state)
-        self._states[part] = [(hidden.detach().float(), cell.detach().float()) for hidden, cell in state]
+        if step not in self._ahead.steps:
+            self._ahead = self._make_ahead(step)
+        steps, cuts, ids, carries = self._ahead
+        start, stop = cuts[step - steps.start : step - steps.start + 2]
+        kept = carries[part][start]
+        state = [(hidden * kept, cell * kept) for hidden, cell in self._states[part]]
+        loss, penalty, state = network(ids[part][start:stop], ids[part][start + 1 : stop + 1], state)
+        self._states[part] = [(hidden.detach(), cell.detach()) for hidden, cell in state]
         # The rate follows the window's length, or tokens in short windows would count for more.
-        return Loss(loss + penalty, loss, ids[1:].numel(), (len(ids) - 1) / self._window if self._scales_rate else 1.0)
+        rate_scale = (stop - start) / self._window if self._scales_rate else 1.0
+        return Loss(loss + penalty, loss, (stop - start) * self.part_size, rate_scale)
+
+    def _make_ahead(self, step: int) -> Batches:
+        cuts = self._windows.cuts(step, STEPS_AHEAD)
+        ids, begins_epoch = self._windows.at(step, STEPS_AHEAD)
+        # A text is scored from a zero state, so a row that begins at the start of a text trains from one too.
+        carries = (ids[:, :, None] != END) | self._continuous
+        carries[0] &= not begins_epoch
+        parts = list(map(self.rows, range(self.settings.accumulation)))
+        return Batches(
+            range(step, step + len(cuts) - 1),
+            (cuts - cuts[0]).tolist(),
+            *([self.to_device(array[:, rows]) for rows in parts] for array in (ids, carries)),
+        )
 
     def validate(self) -> dict[str, float]:
         if self._continuous:
@@ -88,7 +117,7 @@ class NextToken(Task):
         return {"loss": float(np.average(list(losses.values()), weights=weights)), **by_source}
 
     def carried(self) -> list[Any]:
-        return [[torch.stack(layer).cpu() for layer in state] for state in self._states]
+        return [[torch.stack(layer).float().cpu() for layer in state] for state in self._states]
 
     def restore(self, carried: list[Any]) -> None:
         device = self.processes.device
@@ -119,16 +148,23 @@ class Windows:
         self.epoch_ends: list[int] = self._first_steps[1:].tolist()
         self._laid_out = -1
 
-    def at(self, step: int) -> tuple[np.ndarray, bool]:
-        """The ids [window + 1, rows] of a step, and whether it begins an epoch."""
-        epoch = int(np.searchsorted(self._first_steps, step, side="right")) - 1
-        if epoch != self._laid_out:
+    def cuts(self, step: int, count: int = 1) -> np.ndarray:
+        """Where the windows of `count` steps begin, and the last one ends. There are fewer if the epoch ends first."""
+        epoch = self._epoch(step)
+        return self._cuts[epoch][step - self._first_steps[epoch] :][: count + 1]
+
+    def at(self, step: int, count: int = 1) -> tuple[np.ndarray, bool]:
+        """The ids [time + 1, rows] of those steps, and whether they begin an epoch."""
+        if (epoch := self._epoch(step)) != self._laid_out:
             self._lay_out(epoch)
-        index = step - self._first_steps[epoch]
-        start, stop = self._cuts[epoch][index : index + 2]
-        positions = (np.arange(start, stop + 1)[:, None] + self._row_starts) % self._ends[-1]
+        start, stop = self.cuts(step, count)[[0, -1]]
+        # Row by row, since a search for positions that come in order is several times quicker.
+        positions = (self._row_starts[:, None] + np.arange(start, stop + 1)) % self._ends[-1]
         paragraphs = np.searchsorted(self._ends, positions, side="right")
-        return self._tokens.ids[positions + self._shifts[paragraphs]].astype(np.int64), bool(index == 0)
+        return self._tokens.ids[positions + self._shifts[paragraphs]].T.astype(np.int64), bool(start == 0)
+
+    def _epoch(self, step: int) -> int:
+        return int(np.searchsorted(self._first_steps, step, side="right")) - 1
 
     def _lay_out(self, epoch: int) -> None:
         order = np.concatenate(

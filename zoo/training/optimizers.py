@@ -132,19 +132,22 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            matrices, rate = group["params"], group["lr"]
+            for matrix in matrices:
+                if not self.state[matrix]:
+                    self.state[matrix]["average"] = torch.zeros_like(matrix)
+            averages = [self.state[matrix]["average"] for matrix in matrices]
+            gradients = [matrix.grad for matrix in matrices]
+            torch._foreach_lerp_(averages, gradients, 1 - MUON_MOMENTUM)
+            ahead = torch._foreach_lerp(gradients, averages, MUON_MOMENTUM)
+            torch._foreach_mul_(matrices, 1 - rate * group["weight_decay"])
             # Matrices of one shape go together, since on a GPU each call costs more than its arithmetic.
-            for shape in dict.fromkeys(matrix.shape for matrix in group["params"]):
-                matrices = [matrix for matrix in group["params"] if matrix.shape == shape]
-                for matrix in matrices:
-                    if not self.state[matrix]:
-                        self.state[matrix]["average"] = torch.zeros_like(matrix)
-                averages = [self.state[matrix]["average"] for matrix in matrices]
-                gradients = [matrix.grad for matrix in matrices]
-                torch._foreach_lerp_(averages, gradients, 1 - MUON_MOMENTUM)
-                directions = orthogonalize(torch.stack(gradients).lerp_(torch.stack(averages), MUON_MOMENTUM))
-                updates = directions.to(matrices[0].dtype).contiguous().unbind()
-                torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
-                torch._foreach_sub_(matrices, updates, alpha=group["lr"] * UPDATE_SIZE * max(shape) ** 0.5)
+            for shape in dict.fromkeys(matrix.shape for matrix in matrices):
+                alike = [index for index, matrix in enumerate(matrices) if matrix.shape == shape]
+                directions = orthogonalize(torch.stack([ahead[index] for index in alike]))
+                updates = directions.to(ahead[0].dtype, memory_format=torch.contiguous_format).contiguous().unbind()
+                size = rate * UPDATE_SIZE * max(shape) ** 0.5
+                torch._foreach_sub_([matrices[index] for index in alike], updates, alpha=size)
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -158,17 +161,17 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     if has_fast_bfloat16(matrices.device):
         matrices = matrices.bfloat16()
         for _ in range(ITERATIONS):
-            gram = matrices @ matrices.mT
+            gram = matrices.bmm(matrices.mT)
             matrices = torch.baddbmm(
                 matrices, torch.baddbmm(gram, gram, gram, beta=third, alpha=fifth), matrices, beta=first
             )
         return matrices
     # float32 is exact enough to iterate on the small Gram matrix, and to multiply the wide one only once.
-    gram, factors = matrices @ matrices.mT, []
+    gram, factors = matrices.bmm(matrices.mT), []
     for remaining in reversed(range(ITERATIONS)):
         factor = torch.baddbmm(gram, gram, gram, beta=third, alpha=fifth)
         factor.diagonal(dim1=1, dim2=2).add_(first)
         factors.append(factor)
         if remaining:
-            gram = factor @ gram @ factor
-    return reduce(lambda product, factor: factor @ product, factors) @ matrices
+            gram = factor.bmm(gram).bmm(factor)
+    return reduce(lambda product, factor: factor.bmm(product), factors).bmm(matrices)
