@@ -13,6 +13,7 @@ from zoo import ZooError
 from zoo.batching import END
 from zoo.data.ngram import NGram
 from zoo.data.tokenizers import SubwordTokenizer, TokenizerSettings, WordTokenizer
+from zoo.families.language_model.batch_reading import BatchReader
 from zoo.families.language_model.generation import Generator, Sampling
 from zoo.training.config import LanguageTraining
 from zoo.workflows.recipes import build_recipe, read_recipe
@@ -76,6 +77,35 @@ def test_a_seed_repeats_and_leaves_the_global_generators_alone(malay):
     assert malay.generate(["Lain", "Durian ialah buah"], seed=0)[1] == first
     assert malay.generate("Durian ialah buah", seed=1) != first
     assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("options", [{}, {"temperature": 1.5, "top_p": 1}])
+def test_many_prompts_get_the_texts_that_they_get_alone(model, malay, options):
+    prompts = ["", "Lain ", *(line[:12] for line in SENTENCES.read_text().splitlines()[:80])]
+    for each, texts in ((model, prompts), (malay, prompts[:20])):
+        alone = ["".join(token.text for token in each.stream(prompt, 8, seed=1, **options)) for prompt in texts]
+        assert each.generate(iter(texts), 8, seed=1, **options) == alone
+    assert model.generate([]) == []
+    assert model.generate(prompts, 0) == [""] * len(prompts)
+
+
+@pytest.mark.parametrize("rounds_alike", [True, False])
+def test_a_batch_is_used_only_if_it_rounds_as_one_text_does(model, rounds_alike):
+    rows = []
+
+    def run(ids, state):
+        rows.append(len(ids))
+        logits = np.sin(ids[:, :, None] * np.arange(model.tokenizer.size)).astype(np.float32)
+        return logits if rounds_alike or len(ids) == 1 else np.nextafter(logits, 2), None, [ids[None, :, -1:]]
+
+    def step(ids, state):
+        logits, _, state = run(np.array([ids]), state)
+        return logits[0, -1], state
+
+    generator = Generator(step, model.tokenizer)
+    texts = BatchReader(generator, run).finish(generator.writing("", 20, 20, Sampling(), seed) for seed in range(4))
+    assert rows.count(4) == (21 if rounds_alike else 1)
+    assert texts == [generator.generate("", 20, 20, Sampling(), seed) for seed in range(4)]
 
 
 def test_greedy_is_the_limit_of_top_k_and_top_p(malay):

@@ -95,7 +95,7 @@ class SubwordTokenizer:
 
     def decode(self, ids: Sequence[int]) -> str:
         # A character that generation cut off in the middle is left out.
-        return b"".join(self.pieces[index] for index in ids).decode(errors="ignore").removeprefix(" ")
+        return b"".join(map(self.pieces.__getitem__, ids)).decode(errors="ignore").removeprefix(" ")
 
     @cached_property
     def pieces(self) -> list[bytes]:

@@ -12,13 +12,13 @@ from zoo.families.language_model.config import LanguageModelConfig
 from zoo.families.language_model.model import LanguageModel
 from zoo.families.language_model.words import typed_part
 from zoo.recipe import Evaluation
-from zoo.texts import require_count
+from zoo.texts import chunks, require_count
 
 if TYPE_CHECKING:
     from zoo.training.distributed import DistributedContext
     from zoo.training.task import Task
 
-COMPLETIONS = 5
+COMPLETIONS, PROMPTS_AT_ONCE = 5, 128
 
 
 class LanguageModelFamily(Family[LanguageModelConfig, LanguageModel]):
@@ -94,7 +94,8 @@ class LanguageModelFamily(Family[LanguageModelConfig, LanguageModel]):
         if context is not None and not rank:
             raise ZooError("'context' is the text before the candidates of 'rank'. Add that option, or leave this out.")
         if not (complete or rank):
-            return ({"continuation": model.generate(text, **sampling)} for text in texts)
+            batches = (model.generate(batch, **sampling) for batch in chunks(texts, PROMPTS_AT_ONCE))
+            return ({"continuation": text} for batch in batches for text in batch)
         if unused := [name for name in sampling if rank or name != "top_k"]:
             raise ZooError(f"'{unused[0]}' has no effect with '{'rank' if rank else 'complete'}'. Leave it out.")
         if rank:

@@ -12,6 +12,7 @@ import numpy as np
 
 from zoo.data.tokenizers import Tokenizer
 from zoo.errors import ZooError
+from zoo.families.language_model.batch_reading import BatchReader
 from zoo.families.language_model.generation import Generator, Sampling, Token
 from zoo.families.language_model.ranking import Ranker
 from zoo.families.language_model.reading import State
@@ -101,11 +102,11 @@ class LanguageModel(ABC):
         """
         sampling = Sampling(temperature, top_k, top_p, repetition_penalty, no_repeat_ngram)
         _check_counts(max_tokens, min_tokens, seed)
-        continuations = [
-            self._generator.generate(prompt, max_tokens, min_tokens, sampling, seed)
+        continuations = BatchReader(self._generator, self._run).finish(
+            self._generator.writing(prompt, max_tokens, min_tokens, sampling, seed)
             for chunk in text_chunks(prompts)
             for prompt in chunk
-        ]
+        )
         return continuations[0] if isinstance(prompts, str) else continuations
 
     def stream(

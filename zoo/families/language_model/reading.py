@@ -8,9 +8,9 @@ import bisect
 import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import regex
@@ -40,6 +40,19 @@ TAIL_CHARACTERS = 32
 LONGEST_WORD = 100
 # A way to split the prompt's end is dropped when it is this much less likely than another, in nats.
 NEGLIGIBLE = math.log(200)
+
+
+class Request(NamedTuple):
+    """The arguments of `Reader.read`."""
+
+    ids: list[int]
+    state: Any = None
+
+
+Result = TypeVar("Result")
+Reply = tuple[np.ndarray, Any]
+# Work on one text, as a coroutine that yields what it needs read. So the same code runs alone and in a batch.
+Reading = Generator[Request, Reply, Result]
 
 
 class Cover(NamedTuple):
@@ -101,10 +114,19 @@ class Reader:
             ids += self.tokenizer.encode(line.rstrip())
         return ids
 
-    def read(self, ids: list[int], state: Any = None) -> tuple[np.ndarray, Any]:
+    def read(self, ids: list[int], state: Any = None) -> Reply:
         for window in chunks(ids, PROMPT_WINDOW):
             logits, state = self._step(window, state)
         return logits, state
+
+    def finish(self, reading: Reading[Result]) -> Result:
+        try:
+            request = next(reading)
+            while True:
+                request = reading.send(self.read(*request))
+        except StopIteration as stop:
+            result: Result = stop.value
+        return result
 
     def tail(self, ids: list[int]) -> tuple[int, str]:
         """Where the last ids begin that more text could split differently, and their text."""
@@ -118,31 +140,34 @@ class Reader:
 
     def heal(self, prompt: str, ids: list[int]) -> Healed:
         """`ids` are the `context` of a prompt whose last line is not blank. It reads all of them that it keeps."""
+        return self.finish(self.healing(prompt, ids))
+
+    def healing(self, prompt: str, ids: list[int]) -> Reading[Healed]:
         start, splits = self._splits(prompt, ids)
         own = tuple(ids[start:-1])
         shared = len(list(itertools.takewhile(lambda tokens: len(set(tokens)) == 1, zip(own, *splits, strict=False))))
-        logits, state = self.read(ids[: start + shared])
+        logits, state = yield Request(ids[: start + shared])
         # For each path from there: its log probability, those of the next token, and the state.
         reached = {own[:shared]: (0.0, log_softmax(logits), state)}
 
-        def reach(path: tuple[int, ...], floor: float) -> bool:
+        def reach(path: tuple[int, ...], floor: float) -> Reading[bool]:
             for length in range(shared, len(path)):
                 if path[: length + 1] not in reached:
                     total, following, state = reached[path[:length]]
                     if (total := total + float(following[path[length]])) < floor:
                         return False
-                    logits, state = self.read([path[length]], state)
+                    logits, state = yield Request([path[length]], state)
                     reached[path[: length + 1]] = total, log_softmax(logits), state
             return True
 
-        reach(own, -math.inf)
+        yield from reach(own, -math.inf)
         best = reached[own][0] + float(reached[own][1][ids[-1]])
         if ids[-1] in self.tokenizer.unprintable:
             # The unknown word stands for at least as many words as the model knows, and only one of them was typed.
             best -= math.log(self.tokenizer.size)
         found = [(own, self.tokenizer.pieces[ids[-1]], [ids[-1]], np.array([best]))]
         for path, typed in splits.items():
-            if (tokens := self._longer_pieces(typed)) and reach(path, best - NEGLIGIBLE):
+            if (tokens := self._longer_pieces(typed)) and (yield from reach(path, best - NEGLIGIBLE)):
                 scores = reached[path][0] + reached[path][1][tokens].astype(float)
                 found.append((path, typed, tokens, scores))
                 best = max(best, scores.max())

@@ -1,0 +1,81 @@
+"""Working on many prompts side by side, with new ones taking the place of those that end (continuous batching).
+
+A prompt must get the same text as it gets alone, and the least difference in rounding can tip a draw. So a batch of a
+given shape is used only after its results have been seen to equal a single text's in every bit.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from zoo.families.language_model.reading import Reader, Reading, Reply, Request, Run
+from zoo.texts import chunks
+
+Result = TypeVar("Result")
+BATCH_SIZES = (4, 8, 16, 32, 48, 64)
+# The logits after every position are held, so a batch of longer requests has fewer of them.
+MAX_POSITIONS = 512
+# Checking a shape costs as much as using it, and that of a prompt may be used only once.
+MIN_PROMPTS = 4
+
+
+class BatchReader:
+    """It serves one call, since the rounding that it checks may depend on settings such as the number of threads."""
+
+    def __init__(self, reader: Reader, run: Run) -> None:
+        self._reader, self._run = reader, run
+        self._is_exact: dict[tuple[int, int], bool] = {}
+
+    def finish(self, readings: Iterable[Reading[Result]]) -> list[Result]:
+        """What `Reader.finish` gives for each."""
+        waiting, results = enumerate(readings), dict[int, Result]()
+        going: list[tuple[int, Reading[Result], Request]] = []
+
+        def resume(number: int, reading: Reading[Result], reply: Any) -> None:
+            try:
+                going.append((number, reading, reading.send(reply)))
+            except StopIteration as stop:
+                results[number] = stop.value
+
+        while True:
+            # They start in groups, so that prompts of one length can be read together.
+            if len(going) <= BATCH_SIZES[-1] // 2:
+                while len(going) < BATCH_SIZES[-1] and (new := next(waiting, None)):
+                    resume(*new, None)
+            if not going:
+                return [results[number] for number in range(len(results))]
+            alike = defaultdict(list)
+            for number, reading, request in going:
+                alike[len(request.ids), request.state is None].append((number, reading, request))
+            going.clear()
+            for (length, _), group in alike.items():
+                most = max((size for size in BATCH_SIZES if size * length <= MAX_POSITIONS), default=1)
+                for batch in chunks(group, most):
+                    replies = self._read([request for _, _, request in batch])
+                    for (number, reading, _), reply in zip(batch, replies, strict=True):
+                        resume(number, reading, reply)
+
+    def _read(self, requests: list[Request]) -> list[Reply]:
+        size, length = next(size for size in BATCH_SIZES if size >= len(requests)), len(requests[0].ids)
+        if len(requests) >= (2 if length == 1 else MIN_PROMPTS):
+            if (size, length) not in self._is_exact:
+                self._is_exact[size, length] = self._equals_single(requests[0], size)
+            if self._is_exact[size, length]:
+                return self._together(list(itertools.islice(itertools.cycle(requests), size)))[: len(requests)]
+        return [self._reader.read(*request) for request in requests]
+
+    def _together(self, requests: list[Request]) -> list[Reply]:
+        ids, states = zip(*requests, strict=True)
+        before = states[0] and [np.concatenate(parts, axis=1) for parts in zip(*states, strict=True)]
+        logits, _, after = self._run(np.array(ids), before)
+        return [(logits[row, -1], [part[:, row : row + 1] for part in after]) for row in range(len(requests))]
+
+    def _equals_single(self, request: Request, size: int) -> bool:
+        own_logits, own_state = self._reader.read(*request)
+        return all(
+            all(map(np.array_equal, [logits, *state], [own_logits, *own_state]))
+            for logits, state in self._together([request] * size)
+        )
