@@ -1,54 +1,47 @@
-"""Training speed of the full-size language models on a GPU: python -m benchmarks.gpu
+"""Training speed on a GPU, ours and fastai's at the same precision: python -m benchmarks.gpu
 
-The tokens are random, which changes no kernel's work and needs no data.
+`python -m benchmarks.gpu cpu` only tries the script, with tiny sizes.
 """
 
+import gc
+import sys
 import time
 from typing import Any
 
-import numpy as np
 import torch
 
-from zoo.data.tokens import Tokens
-from zoo.nn.awd_lstm import AwdLstm
+from benchmarks.fastai_peer import STEPS, TINY, recipe
 from zoo.nn.devices import choose_device, describe_device
-from zoo.nn.saving import count_parameters
-from zoo.training.distributed import DistributedContext
-from zoo.training.loop import TrainStep
-from zoo.training.next_token import NextToken
-from zoo.workflows.recipes import read_recipe
 
-RECIPES = ("awd-lstm-ms-reference", "awd-lstm-wikitext-2")
+REFERENCE = {"model.embedding_width": 400, "model.hidden_width": 1150, "model.layers": 3, "tokenizer.size": 60_002}
+SETTINGS: dict[str, dict[str, Any]] = {
+    "400/1150/3, 64 x 70": REFERENCE | {"training.batch_size": 64, "training.window": 70},
+    "256/512/2, 128 x 32": {},
+    "256/512/2, 512 x 48": {"training.batch_size": 512, "training.window": 48},
+}
 WARM_UP_STEPS, TIMED_STEPS = 30, 80
 
 
-def random_stepper(config: Any, device: str) -> TrainStep:
-    ids = np.random.default_rng(0).integers(1, config.tokenizer.size, 1_000_000)
-    tokens = Tokens(ids, np.array([0, len(ids)]), {"text": range(1)})
-    network = AwdLstm(config.tokenizer.size, config.model)
-    network.encoder.initialize()
-    sources = {"text": next(iter(config.data.values()))}
-    return TrainStep(
-        NextToken(network, tokens, tokens, sources, config.training, DistributedContext(choose_device(device)), 0)
-    )
-
-
-def measure(recipe: str, precision: str) -> str:
-    train_step = random_stepper(read_recipe(recipe, {"training.precision": precision}), "cuda")
-    network, device = train_step.task.network, train_step.task.processes.device
-    torch.cuda.reset_peak_memory_stats()
-    for step in range(WARM_UP_STEPS):
-        train_step.step(step, 0.01)
-    torch.cuda.synchronize()
+def measure(side: str, config: Any, device: str) -> str:
+    step, on_gpu = STEPS[side](config, device), device == "cuda"
+    synchronize = torch.cuda.synchronize if on_gpu else torch.cpu.synchronize
+    if on_gpu:
+        gc.collect()
+        torch.cuda.reset_peak_memory_stats()
+    for _ in range(WARM_UP_STEPS):
+        step()
+    synchronize()
     start = time.perf_counter()
-    read = sum(train_step.step(WARM_UP_STEPS + step, 0.01)[1] for step in range(TIMED_STEPS))
-    torch.cuda.synchronize()
-    speed, gigabytes = read / (time.perf_counter() - start), torch.cuda.max_memory_allocated() / 1e9
-    hardware = describe_device(device)
-    return f"{count_parameters(network):,} parameters, {speed:,.0f} tokens/s, {gigabytes:.1f} GB ({hardware})"
+    read = sum(step() for _ in range(TIMED_STEPS))
+    synchronize()
+    speed = f"{side} {read / (time.perf_counter() - start):,.0f} tokens/s"
+    return f"{speed} in {torch.cuda.max_memory_allocated() / 1e9:.1f} GB" if on_gpu else speed
 
 
 if __name__ == "__main__":
-    for name in RECIPES:
-        for kind in ("bfloat16", "float32"):
-            print(f"{name}, {kind}: {measure(name, kind)}", flush=True)
+    kind = "cpu" if sys.argv[1:] == ["cpu"] else "cuda"
+    print(describe_device(choose_device(kind)))
+    for name, overrides in (SETTINGS if kind == "cuda" else {"tiny": TINY}).items():
+        for precision in ("bfloat16", "float32"):
+            results = (measure(side, recipe(precision, overrides), kind) for side in STEPS)
+            print(f"{name}, {precision}: {', '.join(results)}", flush=True)
