@@ -316,6 +316,12 @@ def test_nested_and_crossing_mentions_are_marked_and_numbered(page):
     assert len({colour for _, colour in styles}) == 3
 
 
+def test_a_resolver_that_cannot_rewrite_does_not_offer_to(page):
+    visit(page, "coref-rules")
+    expect(page.get_by_text("Find entities").first).to_be_visible()
+    expect(page.get_by_text("Rewrite", exact=True)).to_have_count(0)
+
+
 def test_pronouns_are_replaced_by_a_users_own_resolver(page):
     visit(page, "tiny-coref", "rewrite")
     reply = ask(page, "Mira met Omar. She gave him a kite.")

@@ -18,6 +18,8 @@ class RunOption:
     name: str
     kind: type[int | float | str | bool]
     help: str
+    needs: tuple[str, str] | None = None
+    """A recipe's key and its value, if only the models that have them take the option."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -231,9 +233,9 @@ REGISTRY = (
         config="zoo.families.coref.config:CorefConfig",
         model="zoo.families.coref.model:Resolver",
         run_options=(
-            RunOption("rule", str, "the rule of coref-rules, such as last-token"),
+            RunOption("rule", str, "the rule of coref-rules, such as last-token", ("method", "rules")),
             RunOption("scheme", str, "what counts as a mention, such as gum"),
-            RunOption("rewrite", bool, "add the text with its pronouns replaced by names"),
+            RunOption("rewrite", bool, "add the text with its pronouns replaced by names", ("method", "neural")),
         ),
     ),
 )

@@ -28,4 +28,5 @@ def requirements(files: Collection[str]) -> list[str]:
         if any(file.startswith(start) for file in files):
             names.update(packages)
     by_name = {each.name: each.requirement for each in declared}
-    return [by_name[name] for name in sorted(names)]
+    # An editable install keeps the metadata of the day that it was made.
+    return [by_name.get(name, name) for name in sorted(names)]

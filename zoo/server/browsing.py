@@ -27,7 +27,8 @@ routes = APIRouter(tags=["models"])
 
 
 def _described(offer: Offer) -> dict[str, Any]:
-    options = offer.manifest.model_type.run_options
+    settings = offer.manifest.settings.items()
+    options = [each for each in offer.manifest.model_type.run_options if each.needs is None or each.needs in settings]
     return asdict(offer.info) | {
         "hub_task": offer.hub_task,
         "summary": offer.summary,
