@@ -5,15 +5,34 @@ from collections.abc import Iterator
 from functools import partial
 
 import zoo
-from benchmarks.measuring import Result, load_seconds, run
+from benchmarks.measuring import Result, least_seconds, load_seconds, run
 
 LIBRARIES = {"awd-lstm-ms": "torch", "malay2vec": "gensim"}
+# A model of each kind, and the libraries that it cannot run without.
+COLD_RUNS = {
+    "awd-lstm-ms": "torch, sentencepiece",
+    "malay2vec": "gensim",
+    "toxicity-en": "torch",
+    "toxicity-ms-id": "torch",
+    "reorder-en": "torch",
+    "coref-rules": "torch",
+}
+TEXT = "She said that the school is closed today."
+
+
+def cold_runs() -> Iterator[Result]:
+    for name, libraries in COLD_RUNS.items():
+        # Neither process waits for Python's last garbage collection.
+        importing = "-c", f"import gc, pydantic.main, typer, {libraries}; gc.freeze()"
+        whole, least = least_seconds(("-m", "zoo", "run", name, TEXT, "--device", "cpu"), importing, rounds=3)
+        yield Result(f"zoo run {name} takes {whole:.2f} s; the seconds beyond its imports", whole - least, 0.5)
 
 
 def measure() -> Iterator[Result]:
     yield Result("zoo list, seconds", min(run("-m", "zoo", "list").seconds for _ in range(5)), 0.5)
     for name, library in LIBRARIES.items():
         yield Result(f"first load of {name} after importing {library}, seconds", load_seconds(name, library), 0.5)
+    yield from cold_runs()
 
     model = zoo.load("awd-lstm-ms", "cpu")
 
