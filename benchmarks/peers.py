@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import zoo
-from benchmarks import fastai_peer, toxic_bert
+from benchmarks import fastai_peer, sentence_transformers_peer, toxic_bert
 from benchmarks.measuring import Result, least_seconds, run
 
 # Two runs of one process differ by a few percent.
@@ -26,4 +26,5 @@ def first_neighbours() -> Result:
 def measure() -> Iterator[Result]:
     yield from fastai_peer.measure()
     yield from toxic_bert.measure()
+    yield from sentence_transformers_peer.measure()
     yield first_neighbours()

@@ -1,5 +1,6 @@
 """Our BERT against transformers' own, and predicting in bfloat16."""
 
+import json
 import pickle
 
 import numpy as np
@@ -102,6 +103,8 @@ def test_a_cpu_without_bfloat16_keeps_to_float32(tiny, monkeypatch):
     np.testing.assert_array_equal(found, zoo.load(tiny("encoder"), "cpu").embed(TEXTS))
 
 
-def test_an_unknown_precision_is_refused(tiny):
-    with pytest.raises(ZooError, match="must be float32 or bfloat16, not 'int8'"):
-        zoo.load(tiny("encoder"), precision="int8")
+def test_zoo_run_takes_the_precision(tiny, cli):
+    found = json.loads(cli("run", tiny("encoder"), TEXTS[0], "--precision", "bfloat16", "--json").out)["embedding"]
+    np.testing.assert_allclose(found, zoo.load(tiny("encoder"), precision="bfloat16").embed(TEXTS[0]), atol=1e-6)
+    assert "must be float32 or bfloat16, not 'int8'" in cli("run", tiny("encoder"), "di", "--precision", "int8").err
+    assert "has no option 'precision'" in cli("run", "toxicity-en", "di", "--precision", "bfloat16").err

@@ -129,6 +129,7 @@ def run(
     encoding: Encoding = None,
     overwrite: Overwrite = False,
     device: Device = None,
+    precision: Annotated[str | None, typer.Option(help="Encoders: float32, or bfloat16, which is quicker.")] = None,
     **options: object,
 ) -> None:
     """Do the model's main job: continue text, find a word's neighbours, classify, reorder, or resolve."""
@@ -146,7 +147,8 @@ def run(
     if keep and not (output or json):
         raise ZooError("--keep chooses the columns for --output or --json. Add one of those.")
     given = {name: value for name, value in options.items() if value is not None}
-    run(ref, texts or input or "-", column, encoding, device, given, Output(output, format, json, keep, overwrite))
+    loading = {"device": device} | ({"precision": precision} if precision else {})
+    run(ref, texts or input or "-", column, encoding, loading, given, Output(output, format, json, keep, overwrite))
 
 
 @commands.command()

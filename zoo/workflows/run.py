@@ -105,15 +105,18 @@ def run(
     given: Sequence[str] | str,
     column: str | None,
     encoding: str | None,
-    device: str | None,
+    loading: Mapping[str, Any],
     options: Mapping[str, object],
     output: Output,
 ) -> None:
-    """Write the model's results for a list of texts, or for the file that `given` names ("-" is standard input)."""
+    """Write the model's results for a list of texts, or for the file that `given` names ("-" is standard input).
+
+    `loading` has the device and any other arguments of `zoo.load`.
+    """
     _check_output(output, given)
     with ExitStack() as stack:
         source = stack.enter_context(as_file(given)) if isinstance(given, str) else given
-        results = _answer(reference, source, column, encoding, device, options, output.format)
+        results = _answer(reference, source, column, encoding, loading, options, output.format)
         _write(results, output)
     for remark, count in results.remarks.items():
         report(f"{remark}: {count:,}")
@@ -170,7 +173,7 @@ def _answer(
     given: Sequence[str] | Path,
     column: str | None,
     encoding: str | None,
-    device: str | None,
+    loading: Mapping[str, Any],
     options: Mapping[str, Any],
     file_format: str | None,
 ) -> RunResults:
@@ -192,7 +195,7 @@ def _answer(
     filled = (row for row in table.rows if has_content(row[1]))
     if (first_row := next(filled, None)) is None:
         raise ZooError(f"{table.path} has no text to run on.")
-    model = runnable.load(device)
+    model = runnable.load(**loading)
     # Reading is quick beside a model's work, so a fault in any row is found before that starts.
     for number, cells in itertools.chain([first_row], filled):
         text = table.text(number, cells, index)

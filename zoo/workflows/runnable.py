@@ -39,10 +39,12 @@ class Runnable:
             return self.source.card_file(name)
         return self.source.own_files().get(name)
 
-    def load(self, device: str | None = None) -> object:
+    def load(self, device: str | None = None, **options: object) -> object:
         """The model that users call."""
         if isinstance(self.source, Artifact):
-            return open_model(self.source, device).model
+            return open_model(self.source, device, **options).model
+        if options:
+            raise ZooError(f"An ONNX export has no option '{next(iter(options))}'. Leave it out.")
         if device not in (None, "cpu"):
             raise ZooError(f"An ONNX export runs on the CPU, not on '{device}'. Leave the device out.")
         if not (loader := self.manifest.model_type.onnx_loader):

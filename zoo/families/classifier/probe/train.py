@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from zoo.artifacts.results import Row, Table, Training
 from zoo.artifacts.weights import WEIGHTS, save_weights
 from zoo.batching import mean_over_windows, shuffled_batches
+from zoo.errors import import_extra
 from zoo.families.base import Job, Trained
 from zoo.families.classifier.calibration import fit_blend
 from zoo.families.classifier.config import Blend
@@ -182,6 +183,9 @@ def _without_copies(texts: Sequence[str], targets: np.ndarray) -> tuple[list[str
 
 def train(config: ProbeConfig, job: Job) -> Trained | None:
     assert config.encoder is not None  # A parent has filled it in.
+    if config.model.tuning != "frozen":
+        # Tuning is decided only once every row is encoded.
+        import_extra("transformers", "encoders")
     dataset = read_dataset(job.data, config.split, config.multi_label)
     notes = {"left out: no label" if note == UNLABELLED else note: count for note, count in dataset.notes.items()}
     rows_table = dataset._replace(notes=notes).announce()
