@@ -9,18 +9,16 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple, Self, cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from zoo.nn.config import EncoderSettings, NetworkSettings
 from zoo.nn.layers import spatial_dropout
-from zoo.nn.lstm import LayerState, run_lstm
+from zoo.nn.lstm import LayerState, State, run_lstm
 from zoo.nn.lstm_inference import infer_lstm
 from zoo.nn.output_loss import output_loss
 from zoo.nn.products import forget_projections, kept_projection
-
-State = list[LayerState]
+from zoo.nn.spans import MIN_TOKENS, read_in_spans
 
 
 class Encoded(NamedTuple):
@@ -75,7 +73,9 @@ class AwdLstmEncoder(nn.Module):
         """Encode `ids` [time, batch], continuing from `state`."""
         state = state or self.initial_state(ids.shape[1])
         if _only_reads(self, self.embedding):
-            return self._infer(ids, state)
+            is_long = ids.shape[1] == 1 and len(ids) >= MIN_TOKENS
+            states, state = read_in_spans(self._infer, ids, state) if is_long else self._infer(ids, state)
+            return Encoded(states, states, state)
         device = ids.device.type
         states = nn.functional.embedding(ids, self.embedding)
         if self.training and self.dropout.embedding:
@@ -93,17 +93,14 @@ class AwdLstmEncoder(nn.Module):
         output = spatial_dropout(states, self.dropout.output, self.training, time_axis=0)
         return Encoded(output, states, next_state)
 
-    def _infer(self, ids: Tensor, state: State) -> Encoded:
-        # The first layer projects each distinct token once.
-        tokens, places = np.unique(ids.numpy(), return_inverse=True) if len(ids) > 1 else (ids.numpy()[0], None)
-        states, after = torch.from_numpy(self.embedding.detach().numpy()[tokens]), State()
-        if places is None:
-            states = states[None]
-        for layer, before in zip(cast(Iterable[WeightDropLstm], self.layers), state, strict=True):
+    def _infer(self, ids: Tensor, state: State) -> tuple[Tensor, State]:
+        layers = cast(Iterable[WeightDropLstm], self.layers)
+        states, after = nn.functional.embedding(ids, self.embedding), State()
+        for layer, before in zip(layers, state, strict=True):
             weights: list[Tensor] = [layer.input_weight, layer.hidden_weight, layer.input_bias, layer.hidden_bias]
-            states, layer_state = infer_lstm(states, before, weights, None if after else places)
+            states, layer_state = infer_lstm(states, before, weights, None if after else ids)
             after.append(layer_state)
-        return Encoded(states, states, after)
+        return states, after
 
     def train(self, mode: bool = True) -> Self:
         forget_projections(self.parameters())
@@ -112,7 +109,7 @@ class AwdLstmEncoder(nn.Module):
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         """Read one more token of each text, with no dropout. It takes a fraction of the calls that `forward` makes."""
         if _only_reads(self, self.embedding):
-            states, _, after = self._infer(tokens[None], state)
+            states, after = self._infer(tokens[None], state)
             return states[0], after
         states, after = self.embedding.index_select(0, tokens), []
         for layer, before in zip(self.layers, state, strict=True):

@@ -9,6 +9,7 @@ from zoo.nn.devices import exact_recurrence
 from zoo.nn.products import Projection, suits_onednn, summed_outer_products
 
 LayerState = tuple[Tensor, Tensor]
+State = list[LayerState]
 # `_CpuLstm`'s operations are too small for more threads to share, so in float32 those are left to torch's kernel.
 FEW_THREADS = 2
 
@@ -23,6 +24,11 @@ def run_lstm(inputs: Tensor, state: LayerState, weights: list[Tensor]) -> tuple[
     if inputs.is_cpu and is_quicker:
         outputs, cell = _CpuLstm.apply(inputs, hidden, cell, *(weight.to(inputs.dtype) for weight in weights))
         return outputs, (outputs[-1], cell)
+    return fused_lstm(inputs, (hidden, cell), weights)
+
+
+def fused_lstm(inputs: Tensor, state: LayerState, weights: list[Tensor]) -> tuple[Tensor, LayerState]:
+    """The same by torch's own kernel, for a `state` that has the type of `inputs`."""
     if inputs.is_cuda:
         # cuDNN wants the weights as views of one buffer, and warns at every step otherwise.
         flat = torch.cat([weight.flatten() for weight in weights]).to(inputs.dtype)
@@ -31,7 +37,7 @@ def run_lstm(inputs: Tensor, state: LayerState, weights: list[Tensor]) -> tuple[
     with exact_recurrence(inputs):
         outputs, hidden, cell = torch.lstm(
             inputs,
-            (hidden[None], cell[None]),
+            [part[None] for part in state],
             [weight.to(inputs.dtype) for weight in weights],
             has_biases=True,
             num_layers=1,

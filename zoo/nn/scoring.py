@@ -18,6 +18,8 @@ BATCH_LIMITS = Limits(rows=128)
 # The fewest steps in a window. A CPU gains from dropping a text soon after it ends, and a GPU from fewer calls.
 CPU_WINDOW, GPU_WINDOW = 4, 32
 WINDOW_POSITIONS = 2048
+# A CPU reads one text sooner in long windows: see `zoo.nn.spans`.
+LONE_WINDOW = 16384
 
 
 class Scores(NamedTuple):
@@ -110,7 +112,8 @@ def windows(encoder: AwdLstmEncoder, texts: Sequence[Sequence[int]]) -> Iterator
         state, start = encoder.initial_state(len(rows)), 0
         while alive := int((lengths > start).sum()):
             # A few long texts get long windows, up to where the first of them ends.
-            steps = max(least, min(WINDOW_POSITIONS // alive, lengths[alive - 1] - start))
+            most = LONE_WINDOW if alive == 1 and device.type == "cpu" else WINDOW_POSITIONS // alive
+            steps = max(least, min(most, lengths[alive - 1] - start))
             steps = min(steps, lengths[0] - start)
             block = np.full((steps + 1, alive), END)
             for column in range(alive):

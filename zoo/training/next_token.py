@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from zoo.batching import END
 from zoo.data.tokens import Tokens
 from zoo.errors import ZooError
-from zoo.nn.awd_lstm import AwdLstm, State
+from zoo.nn.awd_lstm import AwdLstm
+from zoo.nn.lstm import State
 from zoo.nn.scoring import score, stream_loss
 from zoo.source import Source
 from zoo.training.config import LanguageTraining

@@ -15,7 +15,7 @@ from zoo.errors import ZooError
 from zoo.families.language_model.batch_reading import BatchReader
 from zoo.families.language_model.generation import Generator, Sampling, Token
 from zoo.families.language_model.ranking import Ranker
-from zoo.families.language_model.reading import State
+from zoo.families.language_model.reading import PROMPT_WINDOW, State
 from zoo.families.language_model.words import Words, WordSearch
 from zoo.texts import require_count, text_chunks, text_fault
 
@@ -29,9 +29,9 @@ class LanguageModel(ABC):
 
     reference: str | None = None
 
-    def __init__(self, tokenizer: Tokenizer, width: int) -> None:
+    def __init__(self, tokenizer: Tokenizer, width: int, prompt_window: int = PROMPT_WINDOW) -> None:
         self.tokenizer, self._width = tokenizer, width
-        self._generator = Generator(self._step, tokenizer)
+        self._generator = Generator(self._step, tokenizer, prompt_window)
         self._words = WordSearch(self._generator, self._run)
         self._ranker = Ranker(self._generator, self._run)
 

@@ -80,8 +80,8 @@ class Healed(NamedTuple):
 class Reader:
     """A network with its tokenizer, and what each piece means for the words of a text."""
 
-    def __init__(self, step: Step, tokenizer: Tokenizer) -> None:
-        self._step, self.tokenizer = step, tokenizer
+    def __init__(self, step: Step, tokenizer: Tokenizer, window: int = PROMPT_WINDOW) -> None:
+        self._step, self.tokenizer, self._window = step, tokenizer, window
 
     @cached_property
     def texts(self) -> list[str]:
@@ -115,7 +115,7 @@ class Reader:
         return ids
 
     def read(self, ids: list[int], state: Any = None) -> Reply:
-        for window in chunks(ids, PROMPT_WINDOW):
+        for window in chunks(ids, self._window):
             logits, state = self._step(window, state)
         return logits, state
 

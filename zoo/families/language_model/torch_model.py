@@ -11,16 +11,17 @@ from torch import Tensor
 
 from zoo.data.tokenizers import Tokenizer
 from zoo.families.language_model.model import LanguageModel
-from zoo.families.language_model.reading import State
+from zoo.families.language_model.reading import PROMPT_WINDOW, State
 from zoo.nn.awd_lstm import AwdLstm
-from zoo.nn.scoring import Scores, score, score_stream, windows
+from zoo.nn.scoring import LONE_WINDOW, Scores, score, score_stream, windows
 
 
 class TorchLanguageModel(LanguageModel):
     """A language model whose network runs in torch, on a CPU or a GPU."""
 
     def __init__(self, network: AwdLstm, tokenizer: Tokenizer) -> None:
-        super().__init__(tokenizer, network.settings.embedding_width)
+        window = LONE_WINDOW if network.output_bias.is_cpu else PROMPT_WINDOW
+        super().__init__(tokenizer, network.settings.embedding_width, window)
         self.network = network
 
     def embed_words(self, words: Sequence[str]) -> np.ndarray:
