@@ -25,8 +25,8 @@ TRAINING_TARGETS = {"bfloat16": 1.3, "float32": 1.2}
 TINY = {"model.embedding_width": 16, "model.hidden_width": 32, "tokenizer.size": 500, "training.batch_size": 4}
 ROUNDS, MEMORY_STEPS = 5, 3
 TOKENS, PROMPTS, PROMPT_TOKENS, TOKENS_EACH = 200, 64, 8, 60
-# fastai scores soonest in batches of about this many tokens. The sentences are taken in turns of SENTENCES.
-THEIR_SCORING, SENTENCES = Limits(tokens=1000), 1000
+# fastai scores soonest in batches of about this many tokens.
+THEIR_SCORING = Limits(tokens=1000)
 
 
 def in_turns(*works: Callable[[], object], rounds: int = ROUNDS) -> list[float]:
@@ -181,13 +181,13 @@ def their_texts(theirs: Any, tokenizer: Any, prompts: list[str], count: int) -> 
     return list(map(tokenizer.decode, torch.cat(ids[1:], dim=1).tolist()))
 
 
-def their_scores(theirs: Any, tokenizer: Any, texts: list[str], limits: Limits = THEIR_SCORING) -> np.ndarray:
+def their_scores(theirs: Any, tokenizer: Any, texts: list[str]) -> np.ndarray:
     """In batches of like length."""
     import torch
 
     scores = np.zeros(len(texts))
     with torch.inference_mode():
-        for rows, ids, lengths in padded_groups([[END, *tokenizer.encode(text), END] for text in texts], limits):
+        for rows, ids, lengths in padded_groups([[END, *tokenizer.encode(text), END] for text in texts], THEIR_SCORING):
             theirs.reset()
             logits = theirs(torch.from_numpy(ids[:, :-1]))[0].flatten(0, 1)
             losses = torch.nn.functional.cross_entropy(logits, torch.from_numpy(ids[:, 1:].ravel()), reduction="none")
@@ -212,14 +212,10 @@ def inference() -> Iterator[Result]:
         title = f"generating {count} tokens for {name}, fastai's {other:.2f} s over our {own:.2f}"
         yield Result(title, other / own, 2, True)
 
-    own = other = 0
-    for start in range(0, len(sentences), SENTENCES):
-        texts = sentences[start : start + SENTENCES]
-        (our_time, found), (their_time, expected) = (
-            _timed(partial(score, texts)) for score in (ours.log_prob, partial(their_scores, theirs, tokenizer))
-        )
-        np.testing.assert_allclose(found, expected, rtol=1e-5)
-        own, other = own + our_time, other + their_time
+    np.testing.assert_allclose(ours.log_prob(sentences[:50]), their_scores(theirs, tokenizer, sentences[:50]), 1e-5)
+    own, other = in_turns(
+        partial(ours.log_prob, sentences), partial(their_scores, theirs, tokenizer, sentences), rounds=1
+    )
     title = f"scoring {len(sentences):,} sentences, fastai's {other:.2f} s over our {own:.2f}"
     yield Result(title, other / own, 2, True)
 

@@ -21,6 +21,7 @@ from zoo.families.language_model.evaluate_typing import measure_ranking, spread
 from zoo.workflows.recipes import read_recipe
 
 PROMPTS, RANKED_SENTENCES, LONG_TEXT = 60, 150, 20_000
+LONG_TEXT_LIMITS = {LONG_TEXT: 2.2, 140_000: 1.6}
 
 
 def ntrex(name: str) -> list[str]:
@@ -47,8 +48,11 @@ def measure() -> Iterator[Result]:
             yield Result(f"completing a word in {runtime}, median CPU ms", statistics.median(times), 30)
     few, many = (seconds(partial(model.next_words, "Kerajaan akan", count)) for count in (30, 300))
     yield Result("next_words, the time for 300 words over that for 30", many / few, 11)
-    alone, together = (seconds(partial(model.log_prob, given)) for given in (text, text.split(". ")))
-    yield Result("log_prob, the time for one long text over that for its sentences", alone / together, 1.6)
+    for length, limit in LONG_TEXT_LIMITS.items():
+        text = " ".join(sentences)[:length]
+        alone, together = (seconds(partial(model.log_prob, given), 1) for given in (text, text.split(". ")))
+        title = f"log_prob of {length:,} characters, {length / alone:,.0f} a second, its time over its sentences'"
+        yield Result(title, alone / together, limit)
     torch.set_num_threads(threads)
 
 

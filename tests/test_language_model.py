@@ -15,6 +15,7 @@ from zoo.data.ngram import NGram
 from zoo.data.tokenizers import SubwordTokenizer, TokenizerSettings, WordTokenizer
 from zoo.families.language_model.batch_reading import BatchReader
 from zoo.families.language_model.generation import Generator, Sampling
+from zoo.nn.spans import MIN_TOKENS
 from zoo.training.config import LanguageTraining
 from zoo.workflows.recipes import build_recipe, read_recipe
 
@@ -219,6 +220,13 @@ def test_single_steps_give_what_one_pass_gives(malay):
     for token in ids:
         logits, state = malay._generator.read([token], state)
     np.testing.assert_allclose(logits, malay._generator.read(ids)[0], atol=1e-4)
+
+
+def test_a_very_long_text_scores_the_same_alone_and_beside_another(model):
+    text = SENTENCES.read_text()[:20_000]
+    assert len(model.tokenizer.encode(text)) > MIN_TOKENS
+    for method in (model.log_prob, model.embed):
+        np.testing.assert_allclose(method(text), method([text, text])[0], atol=1e-5, rtol=1e-7)
 
 
 def test_the_defaults_suit_pretraining_or_with_a_parent_fine_tuning():

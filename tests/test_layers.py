@@ -13,6 +13,7 @@ from zoo.nn.config import Dropouts, NetworkSettings
 from zoo.nn.layers import spatial_dropout
 from zoo.nn.lstm import run_lstm
 from zoo.nn.output_loss import output_loss
+from zoo.nn.spans import read_in_spans
 
 NO_DROPOUT = dict.fromkeys(Dropouts.model_fields, 0.0)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
@@ -79,6 +80,23 @@ def assert_reads_as_it_trains(model, ids):
 @pytest.mark.parametrize("shape", [(1, 1), (5, 1), (3, 13), (45, 13)])
 def test_reading_without_gradients_gives_the_same_logits(shape):
     assert_reads_as_it_trains(wide_network(), torch.randint(500, shape))
+
+
+@pytest.mark.parametrize(("forget_bias", "most_reads"), [(0.0, 7), (3.0, 20), (30.0, 33)])
+def test_a_long_text_read_in_spans_gives_the_same_states_however_long_the_memory(forget_bias, most_reads):
+    encoder, ids, reads = network().encoder.eval(), torch.randint(30, (2003, 1)), []
+
+    def read(block, state):
+        reads.append(len(block))
+        return encoder(block, state)[1:]
+
+    with torch.no_grad():
+        for layer in encoder.layers:
+            layer.input_bias.view(4, -1)[1] += forget_bias
+        before = encoder(ids[:9]).state
+        expected = encoder(ids, before)[1:]
+        torch.testing.assert_close(read_in_spans(read, ids, before), expected, atol=5e-5, rtol=5e-5)
+    assert len(reads) <= most_reads
 
 
 def test_packed_weights_follow_every_change_and_stay_out_of_a_pickle():

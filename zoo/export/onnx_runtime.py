@@ -19,7 +19,7 @@ from zoo.families.classifier.model import Classifier, WindowedClassifier
 from zoo.families.classifier.recurrent.config import RecurrentConfig
 from zoo.families.classifier.recurrent.tokenizer import TOKENIZER_FILE, RecurrentTokenizer
 from zoo.families.language_model.model import LanguageModel
-from zoo.numerics import log_softmax
+from zoo.numerics import log_softmax_at
 
 if TYPE_CHECKING:
     from zoo.families.encoder.model import SentenceEncoder
@@ -58,7 +58,7 @@ class OnnxLanguageModel(LanguageModel):
     def _log_probabilities(self, encoded: list[list[int]]) -> np.ndarray:
         totals = np.zeros(len(encoded))
         for rows, logits, _, targets, mask in self._windows(encoded):
-            totals[rows] += (_chosen(logits, targets) * mask).sum(axis=1, dtype=float)
+            totals[rows] += (log_softmax_at(logits, targets) * mask).sum(axis=1, dtype=float)
         return totals
 
     def score(self, texts: Sequence[str]) -> "Scores":
@@ -68,7 +68,7 @@ class OnnxLanguageModel(LanguageModel):
         encoded = [self.tokenizer.encode(text) for text in texts]
         totals, hits = np.zeros(len(texts)), np.zeros(len(texts))
         for rows, logits, _, targets, mask in self._windows(encoded):
-            totals[rows] += (_chosen(logits, targets) * mask).sum(axis=1, dtype=float)
+            totals[rows] += (log_softmax_at(logits, targets) * mask).sum(axis=1, dtype=float)
             hits[rows] += ((logits.argmax(axis=2) == targets) & mask).sum(axis=1)
         return Scores(totals, np.array([len(ids) + 1 for ids in encoded]), hits)
 
@@ -77,7 +77,7 @@ class OnnxLanguageModel(LanguageModel):
         from zoo.nn.scoring import Scores
 
         parts = [
-            (_chosen(logits, targets)[0], logits[0].argmax(axis=1) == targets[0])
+            (log_softmax_at(logits, targets)[0], logits[0].argmax(axis=1) == targets[0])
             for _, logits, _, targets, _ in self._windows([stream[1:].tolist()])
         ]
         starts = np.flatnonzero(stream == END)
@@ -89,11 +89,6 @@ class OnnxLanguageModel(LanguageModel):
         for rows, _, states, _, mask in self._windows(encoded):
             sums[rows] += (states * mask[:, :, None]).sum(axis=1)
         return sums
-
-
-def _chosen(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The log probability of each target, [batch, time]."""
-    return np.take_along_axis(log_softmax(logits), targets[:, :, None], axis=2)[:, :, 0]
 
 
 class OnnxScorer:

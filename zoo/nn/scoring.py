@@ -19,7 +19,7 @@ BATCH_LIMITS = Limits(rows=128)
 CPU_WINDOW, GPU_WINDOW = 4, 32
 WINDOW_POSITIONS = 2048
 # A CPU reads one text sooner in long windows: see `zoo.nn.spans`.
-LONE_WINDOW = 16384
+LONE_WINDOW = 32768
 
 
 class Scores(NamedTuple):

@@ -15,7 +15,7 @@ import regex
 from zoo.batching import END, Limits, padded_groups
 from zoo.data.tokenizers import SubwordTokenizer
 from zoo.families.language_model.reading import LINE_BREAKS, UNSPACED, Reader, Run, State
-from zoo.numerics import log_softmax, softmax
+from zoo.numerics import log_softmax, log_softmax_at, softmax
 from zoo.texts import chunks
 
 # Chosen on Malay validation text, where a lower weight lets dropped words pass and a higher one lets wrong words in.
@@ -113,10 +113,9 @@ class Ranker:
             for start in range(0, ids.shape[1] - 1, size):
                 places = np.arange(start, min(start + size, ids.shape[1] - 1))
                 logits, _, state = self._run(ids[:, places], state)
-                following = log_softmax(logits)
-                chosen = np.take_along_axis(following, ids[:, places + 1, None], axis=2)[:, :, 0]
+                chosen = log_softmax_at(logits, ids[:, places + 1])
                 last = places == lengths[:, None] - 2
-                chosen[last] = np.log(np.exp(following[last], dtype=float) @ stops)
+                chosen[last] = np.log(np.exp(log_softmax(logits[last]), dtype=float) @ stops)
                 windows.append(chosen)
             for row, values, length in zip(rows, np.concatenate(windows, axis=1, dtype=float), lengths, strict=True):
                 found[row] = values[: length - 1]
