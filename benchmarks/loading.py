@@ -16,6 +16,9 @@ COLD_RUNS = {
     "toxicity-ms-id": "torch",
     "reorder-en": "torch",
     "coref-rules": "torch",
+    "encoder-multilingual": "torch, tokenizers",
+    "toxicity-en-bert": "torch, tokenizers",
+    "toxicity-multilingual": "torch, tokenizers",
 }
 TEXT = "She said that the school is closed today."
 

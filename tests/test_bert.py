@@ -6,17 +6,18 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import SENTENCES, python
+from helpers import SENTENCES, TOPICS, python, tiny_bert
 from safetensors.torch import load_file, save_file
 
 import zoo
 from zoo import ZooError
 from zoo.families.classifier.encoder.config import EncoderTuning
 from zoo.families.classifier.encoder.network import PooledEncoder
-from zoo.hub import encoders
+from zoo.hub import download, encoders
 from zoo.hub.bert import Bert
 from zoo.nn.devices import has_fast_bfloat16
 from zoo.nn.layers import padding_mask
+from zoo.workflows.load import resolve
 
 SIZES = {"vocab_size": 40, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
 LENGTHS = torch.tensor([9, 5, 5, 2, 7])
@@ -79,6 +80,18 @@ def test_restored_weights_predict_as_they_did_in_training(tmp_path, kind, settin
     restored = PooledEncoder(encoders.load(files), None, tuning, 3)
     restored.restore(arrays)
     torch.testing.assert_close(restored.eval().padded_logits(IDS, LENGTHS), trained.eval().padded_logits(IDS, LENGTHS))
+
+
+def test_a_damaged_encoder_is_noticed_while_torch_is_imported(hub, tmp_path, monkeypatch):
+    encoder = {"repository": "makers/bert", "commit": hub.add("makers/bert", tiny_bert(tmp_path / "bert"))}
+    settings = {"encoder": encoder, "data": {"rows": {"path": str(TOPICS), "split": "test"}}, "evaluations": {}}
+    folder = zoo.train("encoder-multilingual", tmp_path / "out", set=settings)
+    expected, path = zoo.load(folder).embed("nasi"), resolve(folder).path(encoders.BASE)
+    content = path.read_bytes()
+    path.write_bytes(content[:-4000] + bytes(4000))
+    monkeypatch.setattr(download, "LARGE_FILE", 0)
+    np.testing.assert_array_equal(zoo.load(folder).embed("nasi"), expected)
+    assert path.read_bytes() == content
 
 
 def test_predicting_needs_neither_transformers_nor_peft(tiny):

@@ -161,7 +161,7 @@ def load(ref: str | Path, device: str | None = None, **options: Any) -> Any:
     """Load "name", "name@1.0.0", "owner/repo", "owner/repo@1.0.0" or a folder, with every file checked."""
     from zoo.workflows.load import open_model, resolve
 
-    return open_model(resolve(ref), device, **options).model
+    return open_model(resolve(ref, to_load=True), device, **options).model
 
 
 @expected_failures()

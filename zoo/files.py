@@ -18,12 +18,17 @@ from zoo.errors import ZooError
 
 PARTIAL = ".partial-"
 ABANDONED_AFTER_SECONDS = 24 * 3600
+# A thread that hashes beside a busy one waits for the interpreter's lock after each block, so the blocks are large.
+DIGEST_BLOCK = 2**24
 
 
 def file_digest(path: Path) -> str:
     """SHA-256 of a file, read in blocks."""
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    digest, block = hashlib.sha256(), memoryview(bytearray(min(DIGEST_BLOCK, path.stat().st_size + 4096)))
+    with path.open("rb", buffering=0) as stream:
+        while size := stream.readinto(block):
+            digest.update(block[:size])
+    return digest.hexdigest()
 
 
 def value_digest(value: object) -> str:

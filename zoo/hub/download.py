@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,11 +17,13 @@ from zoo.hub.cache import CHECKSUM, COMMIT, Complete, Missing, Unreachable
 from zoo.progress import report
 
 VERSION = re.compile(r"\d+\.\d+\.\d+")
+LARGE_FILE = 50 * 10**6
+Meanwhile = Callable[[], object] | None
 
 
-def open_folder(folder: Path, pinned_digest: str | None = None) -> Artifact:
-    """A folder's checked artifact, with any external files from the Hub."""
-    return check_folder(folder, pinned_digest, fetch_external)
+def open_folder(folder: Path, pinned_digest: str | None = None, meanwhile: Meanwhile = None) -> Artifact:
+    """A folder's checked artifact, with any external files from the Hub. `meanwhile` runs as a large one is checked."""
+    return check_folder(folder, pinned_digest, partial(fetch_external, meanwhile=meanwhile))
 
 
 def fetch_artifact(repository: str, revision: str, pinned_digest: str | None = None) -> Artifact:
@@ -37,8 +40,16 @@ def fetch_artifact(repository: str, revision: str, pinned_digest: str | None = N
         return artifact
 
 
-def fetch_external(file: ExternalFile) -> Path:
-    return _checked(file.repository, file.commit, file.path, partial(matches, expected=file))
+def fetch_external(file: ExternalFile, meanwhile: Meanwhile = None) -> Path:
+    def is_sound(path: Path) -> bool:
+        if meanwhile is None or file.size < LARGE_FILE:
+            return matches(path, file)
+        with ThreadPoolExecutor(1) as pool:
+            checking = pool.submit(matches, path, file)
+            meanwhile()
+            return checking.result()
+
+    return _checked(file.repository, file.commit, file.path, is_sound)
 
 
 def fetch_files(repository: str, revision: str, patterns: Sequence[str], kind: str) -> tuple[str, list[Path]]:

@@ -1,6 +1,7 @@
 """From a reference to a checked artifact, and from that to a model."""
 
 import gc
+import importlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,20 +57,21 @@ def locate(reference: Reference) -> Path | Entry | tuple[str, str]:
     return folder
 
 
-def resolve(reference: Reference) -> Artifact:
-    place = locate(reference)
+def resolve(reference: Reference, to_load: bool = False) -> Artifact:
+    """For an artifact `to_load`, torch is imported while another core checks an encoder's weights."""
+    place, meanwhile = locate(reference), _import_torch if to_load else None
     if isinstance(place, Path):
         if is_export(place):
             raise ZooError(
                 f"{place} is an ONNX export, and this needs the model that it was made from. "
                 "To run an export, use `zoo run`, `zoo serve` or zoo.load_onnx."
             )
-        artifact = open_folder(place)
+        artifact = open_folder(place, meanwhile=meanwhile)
         # Nothing pins a folder's manifest, but its results hold the digest that it had.
         artifact.results()
         return artifact
     if isinstance(place, Entry) and (folder := catalogue.bundled_folder(place)):
-        return open_folder(folder, place.digest)
+        return open_folder(folder, place.digest, meanwhile)
     from zoo.hub.download import fetch_artifact
 
     if isinstance(place, tuple):
@@ -95,6 +97,11 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@_collector_paused()
+def _import_torch() -> None:
+    importlib.import_module("torch")
 
 
 @_collector_paused()

@@ -178,7 +178,7 @@ def _answer(
     file_format: str | None,
 ) -> RunResults:
     """`given` are texts or a file. A `file_format` that is wanted is checked before any work."""
-    runnable = open_reference(reference)
+    runnable = open_reference(reference, to_load=True)
     family = family_of(runnable.manifest.model_type)
     check_options(family.run, options, f"Running {runnable.manifest.name}")
     if file_format and file_format not in family.formats:

@@ -54,12 +54,12 @@ class Runnable:
         return model
 
 
-def open_reference(reference: Reference) -> Runnable:
+def open_reference(reference: Reference, to_load: bool = False) -> Runnable:
     """Find and check a catalogue name, a Hub repository, an artifact's folder or an export's folder."""
     place = locate(reference)
     if isinstance(place, Path) and is_export(place):
         return Runnable(open_export(place))
-    return Runnable(resolve(reference))
+    return Runnable(resolve(reference, to_load))
 
 
 def info(reference: Reference) -> ModelInfo:
