@@ -14,7 +14,7 @@ from zoo import ZooError
 from zoo.families.classifier.encoder.config import EncoderTuning
 from zoo.families.classifier.encoder.network import PooledEncoder
 from zoo.hub import download, encoders
-from zoo.hub.bert import Bert
+from zoo.hub.bert import SMALL_BATCHES_UNPACKED, Bert
 from zoo.nn.devices import has_fast_bfloat16
 from zoo.nn.layers import padding_mask
 from zoo.workflows.load import resolve
@@ -58,6 +58,14 @@ def test_the_states_are_those_of_transformers(tmp_path, monkeypatch, kind, setti
     with torch.no_grad():
         for found, wanted in zip(encoders.run_transformer(loaded, IDS, MASK, [0, 1]), expected, strict=True):
             torch.testing.assert_close(found[MASK], wanted[MASK])
+
+
+@torch.no_grad()
+def test_the_states_stay_the_same_once_the_weights_are_packed(tmp_path):
+    bert = encoders.load(saved(tmp_path, "bert", hidden_size=128, intermediate_size=256))
+    first, *_, last = (encoders.run_transformer(bert, IDS, MASK) for _ in range(SMALL_BATCHES_UNPACKED + 1))
+    torch.testing.assert_close(last, first, atol=1e-4, rtol=1e-5)
+    torch.testing.assert_close(encoders.run_transformer(pickle.loads(pickle.dumps(bert)), IDS, MASK), last)
 
 
 def test_a_missing_weight_is_named(tmp_path):

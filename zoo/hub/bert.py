@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from zoo.nn.linear import kernel_rows, linear
 
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
+# Packing the weights takes time and as much memory again, which pays only once small batches keep coming.
+SMALL_BATCH_TOKENS, SMALL_BATCHES_UNPACKED = 128, 8
 
 
 class BertConfig(BaseModel):
@@ -40,10 +42,6 @@ def _group(**modules: nn.Module) -> Any:
     return nn.ModuleDict(modules)
 
 
-def _apply(layer: nn.Linear, inputs: Tensor, gelu: bool = False) -> Tensor:
-    return linear(inputs.to(layer.weight.dtype), layer.weight, layer.bias, gelu)
-
-
 class BertLayer(nn.Module):
     """Its linear layers may be in bfloat16. Attention, the residual sums and their normalisation stay in float32."""
 
@@ -58,13 +56,16 @@ class BertLayer(nn.Module):
         self.attention = _group(self=_group(**projections), output=output(width))
         self.intermediate, self.output = _group(dense=nn.Linear(width, inner)), output(inner)
 
-    def forward(self, states: Tensor, attend: Attention) -> Tensor:
+    def forward(self, states: Tensor, attend: Attention, pack: bool) -> Tensor:
+        def apply(layer: nn.Linear, inputs: Tensor, gelu: bool = False) -> Tensor:
+            return linear(inputs.to(layer.weight.dtype), layer.weight, layer.bias, gelu, pack)
+
         first, second = self.attention.output, self.output
-        projected = (_apply(layer, states).float() for layer in self.attention.self.values())
+        projected = (apply(layer, states).float() for layer in self.attention.self.values())
         attended = attend(*(each.unflatten(-1, (self._heads, -1)) for each in projected)).flatten(-2)
-        states = first.LayerNorm(states + _apply(first.dense, attended))
-        widened = _apply(self.intermediate.dense, states, gelu=True)
-        outputs: Tensor = second.LayerNorm(states + _apply(second.dense, widened))
+        states = first.LayerNorm(states + apply(first.dense, attended))
+        widened = apply(self.intermediate.dense, states, gelu=True)
+        outputs: Tensor = second.LayerNorm(states + apply(second.dense, widened))
         return outputs
 
 
@@ -93,6 +94,7 @@ class Bert(nn.Module):
         self.embeddings = _group(**tables, LayerNorm=nn.LayerNorm(width, config.layer_norm_eps))
         self.encoder = _group(layer=nn.ModuleList(BertLayer(config) for _ in range(config.num_hidden_layers)))
         self.pooler = _group(dense=nn.Linear(width, width)) if has_pooler else None
+        self._small_batches, self._packs = 0, False
 
     @classmethod
     def restore(cls, config: BertConfig, weights: Mapping[str, Tensor]) -> "Bert | None":
@@ -113,6 +115,8 @@ class Bert(nn.Module):
         return next(self.parameters()).device
 
     def use_bfloat16(self) -> None:
+        # From the start, since the least change in a sum could change its rounding.
+        self._packs = True
         for module in self.encoder.modules():
             if isinstance(module, nn.Linear):
                 module.bfloat16()
@@ -125,7 +129,9 @@ class Bert(nn.Module):
         if not ids.is_cpu or torch.compiler.is_compiling():
             return self._states(ids, positions, partial(_attend, mask=mask[:, None, None]), layers)
         runs = [(len(list(same)), length) for length, same in itertools.groupby(mask.sum(dim=1).tolist())]
-        count = int(mask.sum())
+        if (count := int(mask.sum())) <= SMALL_BATCH_TOKENS:
+            self._small_batches += 1
+            self._packs |= self._small_batches > SMALL_BATCHES_UNPACKED
         # Filling up once, with texts of one token, spares each linear layer a copy.
         if extra := kernel_rows(count) - count:
             runs.append((extra, 1))
@@ -141,7 +147,7 @@ class Bert(nn.Module):
         states = tables.LayerNorm(summed + tables.position_embeddings(positions))
         kept = {0: states}
         for number, layer in enumerate(self.encoder.layer, start=1):
-            states = layer(states, attend)
+            states = layer(states, attend, self._packs)
             if number in layers:
                 kept[number] = states
         return [kept[number] for number in layers]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.nn.devices import has_fast_bfloat16
+from zoo.nn.products import kept_projection, onednn_linear
 
 
 @cache
@@ -25,20 +26,21 @@ def kernel_rows(rows: int) -> int:
     return rows if rows < step else -(-rows // step) * step
 
 
-def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
+def _padded_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
     matrix = inputs.reshape(-1, inputs.shape[-1])
     rows = matrix.shape[0]
     if extra := kernel_rows(rows) - rows:
         matrix = torch.cat([matrix, matrix.new_zeros(extra, matrix.shape[1])])
-    # It would misread a strided bias.
-    bias = None if bias is None else bias.contiguous()
-    activation, approximation = ("gelu", "none") if gelu else ("none", "")
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(matrix, weight, bias, activation, [], approximation)
-    return outputs[:rows].view(*inputs.shape[:-1], -1)
+    return onednn_linear(matrix, weight, bias, gelu)[:rows].view(*inputs.shape[:-1], -1)
 
 
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
-    """`nn.functional.linear`, and then `gelu` if it is asked for. Training and exporting get just those."""
+def linear(
+    inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False, pack: bool = False
+) -> Tensor:
+    """`nn.functional.linear`, and then `gelu` if it is asked for. Training and exporting get just those.
+
+    `pack` keeps a packed copy of `weight`, which is much quicker for a few rows.
+    """
     if (
         not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
         and inputs.is_cpu
@@ -46,7 +48,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: boo
         and inputs.numel()
         and _uses_onednn(inputs.dtype)
     ):
-        return _onednn_linear(inputs, weight, bias, gelu)
+        return _padded_linear(inputs, kept_projection(weight).weight if pack else weight, bias, gelu)
     outputs = nn.functional.linear(inputs, weight, bias)
     return nn.functional.gelu(outputs) if gelu else outputs
 

@@ -30,8 +30,11 @@ def suits_onednn(weight: Tensor) -> bool:
     return weight.dtype == torch.float32 or (weight.dtype == torch.bfloat16 and has_fast_bfloat16(weight.device))
 
 
-def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
+    # It would misread a strided bias.
+    bias = None if bias is None else bias.contiguous()
+    activation, approximation = ("gelu", "none") if gelu else ("none", "")
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, activation, [], approximation)
     return outputs
 
 
@@ -39,7 +42,7 @@ def summed_outer_products(left: Tensor, right: Tensor) -> Tensor:
     """`left.T @ right`, as a weight's gradient is. It may be a transposed view. `right` should be the narrower."""
     # In bfloat16, torch itself calls oneDNN.
     if left.dtype == torch.float32 and suits_onednn(left):
-        return _onednn_linear(right.T.contiguous(), left.T, None).T
+        return onednn_linear(right.T.contiguous(), left.T, None).T
     return torch.mm(left.T, right)
 
 
@@ -50,15 +53,15 @@ class Projection:
         self._is_packed = suits_onednn(weight)
         if self._is_packed:
             weight = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
-        self._weight = weight
+        self.weight = weight
 
     def __call__(self, inputs: Tensor, bias: Tensor | None = None) -> Tensor:
         """`inputs @ weight.T + bias`, for `inputs` [rows, inputs]."""
         rows = inputs.shape[0]
         if not self._is_packed:
-            return nn.functional.linear(inputs, self._weight, bias)
+            return nn.functional.linear(inputs, self.weight, bias)
         if rows in ROW_COUNTS:
-            return _onednn_linear(inputs, self._weight, bias)
+            return onednn_linear(inputs, self.weight, bias)
         if rows > ROW_COUNTS[-1]:
             return torch.cat([self(block, bias) for block in inputs.split(ROW_COUNTS[-1])])
         return self(torch.constant_pad_nd(inputs, (0, 0, 0, self.rows_for(rows) - rows)), bias)[:rows]
