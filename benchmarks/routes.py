@@ -158,7 +158,10 @@ def measure(run: str) -> dict[str, object]:
             "licence": manifest.license,
         }
         if run in TIMED_RUNS:
-            model, start = zoo.load(out, "cpu"), time.process_time()
+            model = zoo.load(out, "cpu")
+            # Other texts go first, since the first call finishes loading.
+            model.predict([text for text, _ in test[TIMED_ROWS:]][: TIMED_ROWS // 2])
+            start = time.process_time()
             model.predict([text for text, _ in test[:TIMED_ROWS]])
             speed = round(TIMED_ROWS / (time.process_time() - start))
             found |= {"texts per CPU second": speed, "CPU seconds to train": round(seconds)}

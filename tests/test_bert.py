@@ -13,6 +13,8 @@ import zoo
 from zoo import ZooError
 from zoo.families.classifier.encoder.config import EncoderTuning
 from zoo.families.classifier.encoder.network import PooledEncoder
+from zoo.families.classifier.encoder.tokenizer import EncoderTokenizer
+from zoo.families.classifier.probe.network import ProbeNetwork
 from zoo.hub import download, encoders
 from zoo.hub.bert import SMALL_BATCHES_UNPACKED, Bert
 from zoo.nn.devices import has_fast_bfloat16
@@ -88,6 +90,13 @@ def test_restored_weights_predict_as_they_did_in_training(tmp_path, kind, settin
     restored = PooledEncoder(encoders.load(files), None, tuning, 3)
     restored.restore(arrays)
     torch.testing.assert_close(restored.eval().padded_logits(IDS, LENGTHS), trained.eval().padded_logits(IDS, LENGTHS))
+
+
+def test_a_probe_trains_on_the_logits_that_it_predicts_with(tiny):
+    files = resolve(tiny("encoder")).paths
+    network = ProbeNetwork(files, EncoderTokenizer(files, 16), 3, 2, None, to_tune=True)
+    batch = [[5, 6, 7, 8], [9], [10, 11]], torch.zeros(3, 0)
+    torch.testing.assert_close(network.train()(*batch), network.eval()(*batch))
 
 
 def test_a_damaged_encoder_is_noticed_while_torch_is_imported(hub, tmp_path, monkeypatch):

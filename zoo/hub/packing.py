@@ -29,8 +29,8 @@ def first_fit(lengths: np.ndarray, width: int) -> np.ndarray:
     return starts
 
 
-def packed_states(transformer: Any, texts: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
-    """The last hidden states [texts, time, width] of token ids on a CPU, and the mask that is false at padding."""
+def packed_states(transformer: Any, texts: Sequence[Sequence[int]], middle: Sequence[int] = ()) -> tuple[Tensor, ...]:
+    """For token ids on a CPU: the states [texts, time, width] of the last and any `middle` layers, and their mask."""
     lengths, config = np.array([len(text) for text in texts]), transformer.config
     width = max(LEAST_WIDTH, 1 << int(lengths.max() - 1).bit_length())
     starts, times = first_fit(lengths, width), np.arange(lengths.max())
@@ -50,9 +50,10 @@ def packed_states(transformer: Any, texts: Sequence[Sequence[int]]) -> tuple[Ten
     usual = config._attn_implementation
     transformer.set_attn_implementation("eager")
     try:
-        states = transformer(
-            input_ids=ids, position_ids=positions, token_type_ids=torch.zeros_like(ids), attention_mask=apart
-        ).last_hidden_state
+        inputs = {"position_ids": positions, "token_type_ids": torch.zeros_like(ids), "attention_mask": apart}
+        outputs = transformer(input_ids=ids, **inputs, output_hidden_states=bool(middle))
     finally:
         transformer.set_attn_implementation(usual)
-    return torch.nn.functional.embedding(torch.from_numpy(places), states.flatten(0, 1)), torch.from_numpy(mask)
+    layers = outputs.last_hidden_state, *(outputs.hidden_states[layer] for layer in middle)
+    unpacked = (torch.nn.functional.embedding(torch.from_numpy(places), states.flatten(0, 1)) for states in layers)
+    return *unpacked, torch.from_numpy(mask)

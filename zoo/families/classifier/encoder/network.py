@@ -41,6 +41,9 @@ class TransformerNetwork(MultiHeadNetwork):
 
 
 class PooledEncoder(TransformerNetwork):
+    # The layers that are read besides the last.
+    _middle: Sequence[int] = ()
+
     def __init__(self, encoder: Any, tokenizer: EncoderTokenizer, settings: EncoderTuning, logits: int) -> None:
         """An `encoder` to `tune` is one from `encoders.build`. One from `encoders.load` can be given to `restore`."""
         super().__init__()
@@ -83,15 +86,22 @@ class PooledEncoder(TransformerNetwork):
         if not (self.training and features.is_cpu and can_pack(self.encoder)):
             return super().forward(texts, features)
         before, after = self.tokenizer.special_tokens
-        return self._pooled_logits(*packed_states(self.encoder, [[*before, *text, *after] for text in texts]))
+        *states, mask = packed_states(self.encoder, [[*before, *text, *after] for text in texts], self._middle)
+        logits: Tensor = self.output(self._pool(states, mask))
+        return logits
 
     def padded_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        mask = padding_mask(lengths, ids.shape[1])
-        return self._pooled_logits(encoders.run_transformer(self.encoder, ids, mask)[0], mask)
-
-    def _pooled_logits(self, states: Tensor, mask: Tensor) -> Tensor:
-        logits: Tensor = self.output(self.dropout(torch.cat([pool(states, mask) for pool in POOLINGS.values()], dim=1)))
+        logits: Tensor = self.output(self._padded_features(ids, lengths))
         return logits
+
+    def _padded_features(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        mask = padding_mask(lengths, ids.shape[1])
+        return self._pool(encoders.run_transformer(self.encoder, ids, mask, self._middle), mask)
+
+    def _pool(self, states: Sequence[Tensor], mask: Tensor) -> Tensor:
+        """The features for `output`, from the states of the last layer and of the middle ones."""
+        pooled: Tensor = self.dropout(torch.cat([pool(states[0], mask) for pool in POOLINGS.values()], dim=1))
+        return pooled
 
     def trained(self) -> dict[str, nn.Parameter]:
         """The weights that differ from the Hub's, which are all that is saved."""

@@ -18,7 +18,7 @@ from zoo.families.classifier.encoder.tokenizer import EncoderTokenizer
 from zoo.families.classifier.probe import reuse
 from zoo.hub import encoders
 from zoo.hub.sentence_encoders import SentencePooling
-from zoo.nn.layers import by_length, masked_mean, padding_mask
+from zoo.nn.layers import by_length, masked_mean
 from zoo.recipe import HubModel
 
 # As fractions of the encoder's depth.
@@ -60,15 +60,9 @@ class ProbeNetwork(PooledEncoder):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_modules": self._modules | {"encoder": encoders.without_hooks(self.encoder)}}
 
-    def padded_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        logits: Tensor = self.output(self._padded_features(ids, lengths))
-        return logits
-
-    def _padded_features(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        mask = padding_mask(lengths, ids.shape[1])
-        last, *middle = encoders.run_transformer(self.encoder, ids, mask, self._middle)
-        means = [nn.functional.normalize(masked_mean(states, mask)) for states in middle]
-        return torch.cat([self.pooling(last, mask), *means], dim=1)
+    def _pool(self, states: Sequence[Tensor], mask: Tensor) -> Tensor:
+        middle = [nn.functional.normalize(masked_mean(each, mask)) for each in states[1:]]
+        return torch.cat([self.pooling(states[0], mask), *middle], dim=1)
 
     def set_output(self, weights: np.ndarray, bias: np.ndarray) -> None:
         """`weights` [features, labels] may cover only the first features, and the others then count for nothing."""
