@@ -94,17 +94,17 @@ def test_many_prompts_get_the_texts_that_they_get_alone(model, malay, options):
 def test_a_batch_is_used_only_if_it_rounds_as_one_text_does(model, rounds_alike):
     rows = []
 
-    def run(ids, state):
+    def steps(ids, state):
         rows.append(len(ids))
-        logits = np.sin(ids[:, :, None] * np.arange(model.tokenizer.size)).astype(np.float32)
-        return logits if rounds_alike or len(ids) == 1 else np.nextafter(logits, 2), None, [ids[None, :, -1:]]
+        logits = np.sin(ids[:, -1:] * np.arange(model.tokenizer.size)).astype(np.float32)
+        return logits if rounds_alike or len(ids) == 1 else np.nextafter(logits, 2), [ids[None, :, -1:]]
 
     def step(ids, state):
-        logits, _, state = run(np.array([ids]), state)
-        return logits[0, -1], state
+        logits, state = steps(np.array([ids]), state)
+        return logits[0], state
 
     generator = Generator(step, model.tokenizer)
-    texts = BatchReader(generator, run).finish(generator.writing("", 20, 20, Sampling(), seed) for seed in range(4))
+    texts = BatchReader(generator, steps).finish(generator.writing("", 20, 20, Sampling(), seed) for seed in range(4))
     assert rows.count(4) == (21 if rounds_alike else 1)
     assert texts == [generator.generate("", 20, 20, Sampling(), seed) for seed in range(4)]
 

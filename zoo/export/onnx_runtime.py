@@ -5,7 +5,7 @@ A loader imports what only its kind of model needs, since a deployment has only 
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -42,9 +42,9 @@ class OnnxLanguageModel(LanguageModel):
         logits, states, *state = self._session.run(None, {"ids": ids, **dict(zip(self._widths, state, strict=True))})
         return logits, states, state
 
-    def _step(self, ids: list[int], state: Any) -> tuple[np.ndarray, Any]:
-        logits, _, state = self._run(np.array([ids], np.int64), state)
-        return logits[0, -1], state
+    def _steps(self, ids: np.ndarray, state: list[np.ndarray] | None) -> tuple[np.ndarray, list[np.ndarray]]:
+        logits, _, state = self._run(ids, state)
+        return logits[:, -1], state
 
     def _windows(self, encoded: list[list[int]]) -> Iterator[tuple[np.ndarray, ...]]:
         """For each window of a batch of texts: their rows, logits, states, next tokens and padding mask."""

@@ -6,27 +6,29 @@ given shape is used only after its results have been seen to equal a single text
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from zoo.families.language_model.reading import Reader, Reading, Reply, Request, Run
+from zoo.families.language_model.reading import Reader, Reading, Reply, Request, State
 from zoo.texts import chunks
 
 Result = TypeVar("Result")
+# From ids [batch, time] and the state before them, or None: the logits after the last, and the state to go on from.
+Steps = Callable[[np.ndarray, State | None], tuple[np.ndarray, State]]
 BATCH_SIZES = (4, 8, 16, 32, 48, 64)
-# The logits after every position are held, so a batch of longer requests has fewer of them.
+# An export gives the logits after every position, so a batch of longer requests has fewer of them.
 MAX_POSITIONS = 512
 # Checking a shape costs as much as using it, and that of a prompt may be used only once.
-MIN_PROMPTS = 4
+MIN_PROMPTS, MAX_PROMPTS = 4, 16
 
 
 class BatchReader:
     """It serves one call, since the rounding that it checks may depend on settings such as the number of threads."""
 
-    def __init__(self, reader: Reader, run: Run) -> None:
-        self._reader, self._run = reader, run
+    def __init__(self, reader: Reader, steps: Steps) -> None:
+        self._reader, self._steps = reader, steps
         self._is_exact: dict[tuple[int, int], bool] = {}
 
     def finish(self, readings: Iterable[Reading[Result]]) -> list[Result]:
@@ -52,8 +54,7 @@ class BatchReader:
                 alike[len(request.ids), request.state is None].append((number, reading, request))
             going.clear()
             for (length, _), group in alike.items():
-                most = max((size for size in BATCH_SIZES if size * length <= MAX_POSITIONS), default=1)
-                for batch in chunks(group, most):
+                for batch in chunks(group, _most_rows(length)):
                     replies = self._read([request for _, _, request in batch])
                     for (number, reading, _), reply in zip(batch, replies, strict=True):
                         resume(number, reading, reply)
@@ -70,8 +71,8 @@ class BatchReader:
     def _together(self, requests: list[Request]) -> list[Reply]:
         ids, states = zip(*requests, strict=True)
         before = states[0] and [np.concatenate(parts, axis=1) for parts in zip(*states, strict=True)]
-        logits, _, after = self._run(np.array(ids), before)
-        return [(logits[row, -1], [part[:, row : row + 1] for part in after]) for row in range(len(requests))]
+        logits, after = self._steps(np.array(ids), before)
+        return [(logits[row], [part[:, row : row + 1] for part in after]) for row in range(len(requests))]
 
     def _equals_single(self, request: Request, size: int) -> bool:
         own_logits, own_state = self._reader.read(*request)
@@ -79,3 +80,8 @@ class BatchReader:
             all(map(np.array_equal, [logits, *state], [own_logits, *own_state]))
             for logits, state in self._together([request] * size)
         )
+
+
+def _most_rows(length: int) -> int:
+    limit = BATCH_SIZES[-1] if length == 1 else min(MAX_PROMPTS, MAX_POSITIONS // length)
+    return max((size for size in BATCH_SIZES if size <= limit), default=1)

@@ -70,13 +70,13 @@ class Sampling:
             likely = np.partition(logits, -self.top_k)[-self.top_k :]
         odds = likely - logits[best]
         odds *= scale
-        total = float(np.einsum("i->", np.exp2(odds, out=odds)))
+        total = float(np.exp2(odds, out=odds).sum())
         # The tokens under this bound have less than 1 - top_p between them, so only the others need sorting. That is
         # several times quicker for the values alone than for their order.
         ordered = likely[(odds >= min(1, (1 - self.top_p) * total / len(odds))).nonzero()]
         ordered.sort()
-        ordered = ordered[::-1]
-        mass = np.add.accumulate(np.exp2((ordered - ordered[0]) * scale), dtype=float)
+        ordered = ordered[::-1].copy()
+        mass = np.add.accumulate(np.exp2((ordered - ordered[0]) * scale).astype(float))
         last = min(int(mass.searchsorted(self.top_p * total)), len(mass) - 1)
         if not (rank := mass.searchsorted(random.random() * mass[last])):
             return best
@@ -136,7 +136,7 @@ class Generator(Reader):
             if new_word and not count:
                 logits[~self.starts_word] = -np.inf
             # Dividing the odds, not the logit, is the same whatever constant the logits carry.
-            logits[np.array(ids[-PENALTY_MEMORY:])] -= math.log(sampling.repetition_penalty)
+            logits[np.fromiter(ids[-PENALTY_MEMORY:], np.intp)] -= math.log(sampling.repetition_penalty)
             if banned := blocker.banned(ids):
                 logits[banned] = -np.inf
             logits[END] = -np.inf if count < min_tokens else scores[END]

@@ -38,9 +38,14 @@ class LanguageModel(ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.reference!r}, vocabulary={self.tokenizer.size}, width={self._width})"
 
-    @abstractmethod
     def _step(self, ids: list[int], state: Any) -> tuple[np.ndarray, Any]:
         """See `reading.Step`."""
+        logits, state = self._steps(np.array([ids], np.int64), state)
+        return logits[0], state
+
+    @abstractmethod
+    def _steps(self, ids: np.ndarray, state: State | None) -> tuple[np.ndarray, State]:
+        """See `batch_reading.Steps`."""
 
     @abstractmethod
     def _run(self, ids: np.ndarray, state: State | None) -> tuple[np.ndarray, np.ndarray, State]:
@@ -102,7 +107,7 @@ class LanguageModel(ABC):
         """
         sampling = Sampling(temperature, top_k, top_p, repetition_penalty, no_repeat_ngram)
         _check_counts(max_tokens, min_tokens, seed)
-        continuations = BatchReader(self._generator, self._run).finish(
+        continuations = BatchReader(self._generator, self._steps).finish(
             self._generator.writing(prompt, max_tokens, min_tokens, sampling, seed)
             for chunk in text_chunks(prompts)
             for prompt in chunk

@@ -42,9 +42,9 @@ class TorchLanguageModel(LanguageModel):
         return score_stream(self.network, stream)
 
     @torch.inference_mode()
-    def _step(self, ids: list[int], state: State | None) -> tuple[np.ndarray, State]:
-        states, state = self._encode(np.array([ids]), state)
-        return self.network.logits(states[0, -1:])[0].cpu().numpy(), state
+    def _steps(self, ids: np.ndarray, state: State | None) -> tuple[np.ndarray, State]:
+        states, state = self._encode(ids, state)
+        return self.network.logits(states[:, -1].contiguous()).cpu().numpy(), state
 
     @torch.inference_mode()
     def _run(self, ids: np.ndarray, state: State | None) -> tuple[np.ndarray, np.ndarray, State]:
