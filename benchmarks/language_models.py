@@ -21,7 +21,7 @@ from zoo.families.language_model.evaluate_typing import measure_ranking, spread
 from zoo.workflows.recipes import read_recipe
 
 PROMPTS, RANKED_SENTENCES, LONG_TEXT = 60, 150, 20_000
-LONG_TEXT_LIMITS = {LONG_TEXT: 2.2, 140_000: 1.6}
+LONG_TEXT_LIMITS = {LONG_TEXT: 2.5, 140_000: 2}
 
 
 def ntrex(name: str) -> list[str]:

@@ -82,7 +82,7 @@ def test_a_seed_repeats_and_leaves_the_global_generators_alone(malay):
 
 @pytest.mark.parametrize("options", [{}, {"temperature": 1.5, "top_p": 1}])
 def test_many_prompts_get_the_texts_that_they_get_alone(model, malay, options):
-    prompts = ["", "Lain ", *(line[:12] for line in SENTENCES.read_text().splitlines()[:80])]
+    prompts = ["", "Lain ", *(line[:12] for line in SENTENCES.read_text().splitlines()[:150])]
     for each, texts in ((model, prompts), (malay, prompts[:20])):
         alone = ["".join(token.text for token in each.stream(prompt, 8, seed=1, **options)) for prompt in texts]
         assert each.generate(iter(texts), 8, seed=1, **options) == alone
@@ -223,7 +223,7 @@ def test_single_steps_give_what_one_pass_gives(malay):
 
 
 def test_a_very_long_text_scores_the_same_alone_and_beside_another(model):
-    text = SENTENCES.read_text()[:20_000]
+    text = (SENTENCES.read_text() * 2)[:40_000]
     assert len(model.tokenizer.encode(text)) > MIN_TOKENS
     for method in (model.log_prob, model.embed):
         np.testing.assert_allclose(method(text), method([text, text])[0], atol=1e-5, rtol=1e-7)

@@ -14,7 +14,7 @@ from zoo.nn.lstm import State
 
 SPANS, BLOCK = 8, 64
 # For a shorter text, reading each span's start again would take all that was saved.
-MIN_TOKENS = 4096
+MIN_TOKENS = 6144
 # About ten times what float32's rounding alone makes two readings differ by.
 TOLERANCE = 1e-5
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from zoo.training.distributed import DistributedContext
     from zoo.training.task import Task
 
-COMPLETIONS, PROMPTS_AT_ONCE = 5, 128
+COMPLETIONS, PROMPTS_AT_ONCE = 5, 256
 
 
 class LanguageModelFamily(Family[LanguageModelConfig, LanguageModel]):

@@ -17,7 +17,7 @@ from zoo.texts import chunks
 Result = TypeVar("Result")
 # From ids [batch, time] and the state before them, or None: the logits after the last, and the state to go on from.
 Steps = Callable[[np.ndarray, State | None], tuple[np.ndarray, State]]
-BATCH_SIZES = (4, 8, 16, 32, 48, 64)
+BATCH_SIZES = (4, 8, 16, 32, 48, 64, 96, 128)
 # An export gives the logits after every position, so a batch of longer requests has fewer of them.
 MAX_POSITIONS = 512
 # Checking a shape costs as much as using it, and that of a prompt may be used only once.
