@@ -50,7 +50,10 @@ def tune(tmp_path, bert, **settings):
 
 @pytest.mark.parametrize("tuning", ["lora", "full"])
 def test_it_learns_and_saves_only_what_it_trained(tmp_path, bert, tuning):
-    folder = tune(tmp_path, bert, model={"tuning": tuning, "dropout": 0.0} | ({"rank": 4} if tuning == "lora" else {}))
+    # Tuned in full, it would learn where in a row the place is named, unless some rows are joined to others.
+    steady = {"training.learning_rate": 0.007, "training.epochs": 7, "training.joining": 0.5}
+    own = {"model.rank": 4} if tuning == "lora" else steady
+    folder = tune(tmp_path, bert, **{"model.tuning": tuning, "model.dropout": 0.0} | own)
     assert zoo.info(folder).metrics["test/auc"] > 0.99
     saved = load_weights(folder / "weights.safetensors")
     assert all("lora_" in name or name.startswith("output.") for name in saved) == (tuning == "lora")
