@@ -1,6 +1,7 @@
 """uvicorn's faster HTTP parser, with the limits on a request's headers that it lacks."""
 
 import asyncio
+from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -21,7 +22,8 @@ class LimitedProtocol(HttpToolsProtocol):
         self._stop_waiting()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    # Releases of uvicorn differ on whether `data` may be a memoryview.
+    def data_received(self, data: Any) -> None:
         self._header_bytes += len(data)
         super().data_received(data)
         if self._header_bytes > limits.HEADER_BYTES and not self.transport.is_closing():
