@@ -143,6 +143,20 @@ def test_the_shipped_model_keeps_the_rules(english):
     assert zoo.info("reorder-en").metrics["exam/score"] >= 0.61
 
 
+def test_words_that_look_the_same_to_the_model_come_in_alphabetical_order(english):
+    pairs = [("Zyxaring", "Zyxboring"), ("Qorathan", "Qorethan"), ("1234567", "1239567")]
+    texts = [f"{first} and {second} are towns in France." for first, second in pairs]
+    assert english.reorder(texts) == list(map(english.reorder, texts)) == texts
+    first, second = english.n_best(texts[0], 2)
+    assert second == ("Zyxboring and Zyxaring are towns in France.", first.probability)
+
+
+def test_only_a_stated_margin_prunes(english, tiny):
+    assert repr(english).endswith("beam=16, margin=2.0)")
+    assert repr(zoo.load("reorder-en", "cpu", beam=16)).endswith("beam=16)")
+    assert "margin" not in repr(zoo.load(tiny("reorder")))
+
+
 @pytest.mark.parametrize(
     "sentence",
     [

@@ -12,7 +12,7 @@ from zoo.families.reorder.features import SavedCounts, TrainingCounts, Vocabular
 from zoo.families.reorder.model import Reorderer
 from zoo.families.reorder.network import PointerNetwork, rms_norm
 from zoo.families.reorder.ngram_scorer import neighbour_log_probability, sinkhorn_match
-from zoo.families.reorder.search import expected_overlaps
+from zoo.families.reorder.search import Bags, beam_search, expected_overlaps
 from zoo.families.reorder.train import anchor, cooccurrence_vectors, release
 
 PLAIN = {"gated": False, "first_values": False, "guided": False, "matching": False}
@@ -49,7 +49,12 @@ def untrained(request):
     return Reorderer(network.eval(), vocabulary, Decoding())
 
 
-@pytest.mark.parametrize(("text", "orders"), [("a b c d", 24), ("a b a b a", 10), ("c c c", 1), ("Zed zed a.", 6)])
+TWINS = [("zedxing zedying zedzing a", 24), ("zedxing zedying " * 2 + "a", 30), ("zedxing zedying zedying a", 12)]
+
+
+@pytest.mark.parametrize(
+    ("text", "orders"), [("a b c d", 24), ("a b a b a", 10), ("c c c", 1), ("Zed zed a.", 6), *TWINS]
+)
 def test_the_cached_search_gives_what_training_computes_and_sums_to_one(untrained, text, orders):
     found = untrained.n_best(text, 100)
     assert len({each.text for each in found}) == len(found) == orders
@@ -69,6 +74,37 @@ def test_any_shuffle_gives_the_same_permutation(untrained, words, shuffler):
     found = untrained.n_best(" ".join(words), 3)
     assert untrained.n_best("\t".join(shuffler.sample(words, len(words))), 3) == found
     assert all(sorted(each.text.split()) == sorted(words) for each in found)
+
+
+MIXED = ["a b c d e a. Zed b", "", "b a", "e d c c c c", "c", "a b c d e", "e e e"]
+
+
+@pytest.mark.parametrize("margin", [None, 1.0])
+def test_sentences_of_other_lengths_change_no_answer(untrained, margin):
+    model = Reorderer(untrained.network, untrained.vocabulary, Decoding(margin=margin))
+    assert model.reorder(MIXED) == list(map(model.reorder, MIXED))
+    for text, found in zip(MIXED, model.n_best(MIXED, 3), strict=True):
+        assert dict(found) == pytest.approx(dict(model.n_best(text, 3)), abs=1e-5)
+
+
+def test_the_narrowest_margin_is_greedy_and_still_finds_as_many_orders_as_are_asked_for(untrained):
+    pruned, greedy = (
+        Reorderer(untrained.network, untrained.vocabulary, Decoding(choice="likeliest", **settings))
+        for settings in ({"margin": 1e-6}, {"beam": 1})
+    )
+    assert pruned.reorder(MIXED) == greedy.reorder(MIXED)
+    assert [len(found) for found in pruned.n_best(MIXED, 4)] == [4, 1, 2, 4, 1, 4, 1]
+
+
+def test_pruned_hypotheses_are_not_scored():
+    def scorer(rows):
+        scored.append(rows.orders.tolist())
+        return torch.tensor([0.6, 0.3, 0.09, 0.01]).log().masked_fill(~rows.allowed, -torch.inf).log_softmax(dim=1)
+
+    scored, positions = [], torch.arange(4)[None]
+    bags = Bags(None, positions, positions >= 0, positions)
+    beam_search(scorer, bags, 8, 1.0, 1)
+    assert scored[1:3] == [[[0], [1]], [[0, 1], [1, 0]]]
 
 
 def test_the_quick_backward_pass_is_right():
@@ -97,6 +133,10 @@ def test_saved_counts_are_the_counted_ones():
     counted.table[1000:3000] = 0
     saved = SavedCounts(counted.arrays(), 40, [1, 2], "cpu")
     assert saved.pairs(batch).equal(counted.pairs(batch))
+    assert "table" not in vars(saved)
+    many = batch.repeat(60, 1)
+    assert saved.pairs(many).equal(counted.pairs(many))
+    assert "table" in vars(saved)
     assert (len(saved.table), saved.table.count_nonzero()) == (len(counted.table), counted.table.count_nonzero())
     with pytest.raises(ZooError, match="lack the counts"):
         SavedCounts({name: array[:20] for name, array in counted.arrays().items()}, 40, [1, 2], "cpu")

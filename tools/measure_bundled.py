@@ -1,6 +1,7 @@
 """Measure a bundled model on its recipe's evaluations, and renew its card: python -m tools.measure_bundled NAME
 
 Evaluations are outside a model's identity, so its weights, manifest and version stay as they are.
+With --force it is measured even if no evaluation has changed.
 """
 
 import sys
@@ -13,7 +14,8 @@ from zoo.workflows.measure import describe_again
 from zoo.workflows.recipes import read_recipe
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
+    force = "--force" in sys.argv
+    for name in (argument for argument in sys.argv[1:] if argument != "--force"):
         recipe, folder = read_recipe(name), catalogue.FOLDER / name
-        describe_again(recipe, Evaluator(recipe, recipe.evaluations), open_folder(folder), "cpu")
+        describe_again(recipe, Evaluator(recipe, recipe.evaluations), open_folder(folder), "cpu", force)
         bundle(folder)

@@ -93,6 +93,9 @@ def migrate_settings(settings: Values) -> Values:
         switches = dict.fromkeys(("gated", "first_values", "guided", "matching"), False)
         settings = _with_defaults(settings, "model", least_counts=[], **switches)
         settings = _with_defaults(settings, "training", anchoring=0.0, neighbour_loss=0.0)
+        if (settings.get("name"), settings.get("version")) == ("reorder-en", "2.0.0"):
+            # Its manifest is older than this setting, which its recipe has and its card was measured with.
+            settings = _with_defaults(settings, "decoding", margin=2.0)
     if settings.get("family") == "coref":
         # Only the neural ranker reads these, so the others take the defaults.
         clustering = "links" if settings.get("method") == "neural" else "entities"

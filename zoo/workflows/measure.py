@@ -30,12 +30,17 @@ def describe(config: Recipe, evaluator: Evaluator, artifact: Artifact, job: Job,
     return model
 
 
-def describe_again(config: Recipe, evaluator: Evaluator, artifact: Artifact, device: str | None) -> None:
-    """Renew a finished model's results and card. Baselines that need the run's own files stay as recorded."""
+def describe_again(
+    config: Recipe, evaluator: Evaluator, artifact: Artifact, device: str | None, force: bool = False
+) -> None:
+    """Renew a finished model's results and card. Baselines that need the run's own files stay as recorded.
+
+    The model is measured only if an evaluation has changed, or with `force`.
+    """
     results = artifact.results()
     wanted = Results(manifest=artifact.digest, evaluations=_portable_evaluations(config, evaluator))
     old, new = (each.model_dump()["evaluations"] for each in (results, wanted))
-    if old != new:
+    if force or old != new:
         measured = _measure(config, evaluator, artifact, open_model(artifact, device).model)
         changed = {name: results.evaluations[name].title or name for name in old if old[name] != new.get(name)}
         remade = {table.title for table in measured.tables}

@@ -49,7 +49,7 @@ class ReorderFamily(Family[ReorderConfig, Reorderer]):
         decoding = config.decoding
         if beam is not None:
             require_beam("beam", beam)
-            decoding = decoding.model_copy(update={"beam": beam})
+            decoding = decoding.model_copy(update={"beam": beam, "margin": None})
         words = read_words(artifact.path(WORDS))
         vocabulary, weights = Vocabulary(words, config.model.affixes), load_weights(artifact.path(WEIGHTS))
         place, least = choose_device(device), config.model.least_counts

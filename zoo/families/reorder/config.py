@@ -119,6 +119,9 @@ class Decoding(Settings):
 
     beam: Annotated[int, Field(gt=0, le=MAX_BEAM)] = 8
     """The width of the beam search. 1 is greedy decoding."""
+    margin: Annotated[float, Field(gt=0)] | None = None
+    """Threshold pruning: drop a hypothesis whose log probability falls this far behind the best one's. A smaller margin
+    is faster. Without one, the whole beam is kept."""
     choice: Literal["likeliest", "expected-score"] = "expected-score"
     """Which order in the beam is returned: the `likeliest`, or the one with the best `expected-score` (minimum Bayes
     risk decoding)."""

@@ -17,7 +17,7 @@ from zoo.families.reorder.config import Decoding, ReorderConfig
 from zoo.families.reorder.data import PLAIN, TEST, TYPED, prepare, split_sentences
 from zoo.families.reorder.features import WORD, Vocabulary, plain_words
 from zoo.families.reorder.model import BeamReorderer
-from zoo.families.reorder.search import Scorer
+from zoo.families.reorder.search import Bags, Hypotheses, Scorer
 from zoo.metrics.ordering import bleu, substring_score
 from zoo.metrics.values import fraction_tolerance, hit_rate, ratio
 from zoo.progress import report
@@ -50,26 +50,25 @@ class NGramReorderer(BeamReorderer):
         stream = np.insert(words + 1, np.cumsum(lengths) - lengths, END)
         self._ngram = NGram(stream, vocabulary.sizes[WORD] + 1, BASELINE_ORDER)
 
-    def _scorer(self, features: Tensor, identities: Tensor, beam: int) -> Scorer:
-        return _KneserNeyScorer(self._ngram, features[:, :, WORD].numpy() + 1)
+    def _scorer(self, bags: Bags, beam: int) -> Scorer:
+        return _KneserNeyScorer(self._ngram, bags.features[:, :, WORD].numpy() + 1)
 
 
 class _KneserNeyScorer:
     def __init__(self, ngram: NGram, words: np.ndarray) -> None:
         self._ngram, self._words = ngram, words
-        self._contexts = np.tile(ngram.start(), (len(words), 1, 1))
+        # The context that each row would have after each word.
+        self._after = np.tile(ngram.start(), (*words.shape, 1))
 
-    def scores(self, step: int, left: Tensor, allowed: Tensor) -> Tensor:
-        bag, row, word = np.nonzero(allowed.numpy())
-        probabilities, after = self._ngram.step(self._contexts[bag, row], self._words[bag, word])
-        if step == left.shape[2] - 1:
-            probabilities *= self._ngram.step(after, np.full(len(after), END))[0]
+    def __call__(self, rows: Hypotheses) -> Tensor:
+        bags, parents, orders, left, allowed = (part.numpy() for part in rows)
+        contexts, (row, word) = self._after[parents, orders[:, -1] if orders.size else 0], np.nonzero(allowed)
+        probabilities, after = self._ngram.step(contexts[row], self._words[bags[row], word])
+        ends = left.sum(axis=1)[row] == 1
+        probabilities[ends] *= self._ngram.step(after[ends], np.full(ends.sum(), END))[0]
         scores, self._after = np.zeros(left.shape, np.float32), np.zeros((*left.shape, BASELINE_ORDER), np.int64)
-        scores[bag, row, word], self._after[bag, row, word] = np.log(probabilities), after
+        scores[row, word], self._after[row, word] = np.log(probabilities), after
         return torch.from_numpy(scores)
-
-    def advance(self, parents: Tensor, chosen: Tensor) -> None:
-        self._contexts = self._after[np.arange(len(parents))[:, None], parents.numpy(), chosen.numpy()]
 
 
 def check(config: ReorderConfig, request: EvalRequest) -> None:

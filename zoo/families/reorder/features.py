@@ -7,8 +7,10 @@ leave-one-out counts. Saved models rely on exactly these features, this hashing 
 
 import unicodedata
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import numpy as np
 import regex
@@ -30,6 +32,8 @@ GAPS, LEVELS = "counts.gaps", "counts.levels"
 # An n-gram that was never seen finds a slot in use about once in this many times, or less.
 SLOTS_PER_NGRAM = 16
 MAX_SLOTS, LONGEST_GAP, MAX_COUNT = 2**29, 255, 2**15 - 1
+# Searching for this many slots takes about as long as filling a large table.
+SEARCHED_SLOTS = 500_000
 LEVELS_PER_DOUBLING = 1.5
 # This brings levels to about the size of the states.
 LEVEL_SCALE = 0.15
@@ -108,12 +112,12 @@ def _kind(punctuation: str, kinds: Sequence[str]) -> int:
     return next((number for number, kind in enumerate(kinds, start=1) if set(punctuation) & set(kind)), 0)
 
 
-class NGramCounts:
+class NGramCounts(ABC):
     """A hash table of n-gram counts. Each slot has a level: 0 for unseen, and otherwise the quantised log count."""
 
-    def __init__(self, table: Tensor, words: int, least: Sequence[int]) -> None:
-        self.table, self.start, self.orders = table, words, len(least)
-        self._codes = torch.from_numpy(_codes(words, self.orders) % len(table)).to(table.device)
+    def __init__(self, size: int, words: int, least: Sequence[int], device: torch.device) -> None:
+        self.start, self.orders = words, len(least)
+        self._codes = torch.from_numpy(_codes(words, self.orders) % size).to(device)
         self._least = _level(np.array(least)).tolist()
 
     def following(self, before: Tensor, words: Tensor) -> Tensor:
@@ -126,11 +130,16 @@ class NGramCounts:
             levels.append(found.minimum(levels[-1]) if levels else found)
         return torch.stack(levels, dim=3)
 
-    def pairs(self, words: Tensor) -> Tensor:
-        """[batch, first, second, 3]: a pair's level, and its best with a third of `words` before it and after it."""
+    def pairs(self, words: Tensor, real: Tensor | None = None) -> Tensor:
+        """[batch, first, second, 3]: a pair's level, and its best with a third of `words` before it and after it.
+
+        `real` is false where `words` are padding.
+        """
         last, middle, first = self._codes[:3, words]
         slots = middle[:, :, None] ^ last[:, None]
         bigrams = self._levels(slots, 0) * ~torch.eye(words.shape[1], dtype=torch.bool, device=words.device)
+        if real is not None:
+            bigrams *= real[:, :, None] & real[:, None]
         trigrams = self._levels(first[:, :, None, None] ^ slots[:, None], 1)
         trigrams = trigrams.minimum(bigrams[:, None]).minimum(bigrams[:, :, :, None])
         return torch.stack([bigrams, trigrams.amax(dim=1), trigrams.amax(dim=3)], dim=3)
@@ -144,8 +153,8 @@ class NGramCounts:
         levels = self._stored(slots)
         return levels * (levels >= self._least[order])  # type: ignore[no-any-return]
 
-    def _stored(self, slots: Tensor) -> Tensor:
-        return self.table[slots]
+    @abstractmethod
+    def _stored(self, slots: Tensor) -> Tensor: ...
 
 
 class TrainingCounts(NGramCounts):
@@ -165,7 +174,8 @@ class TrainingCounts(NGramCounts):
         ngrams, counts = map(np.concatenate, zip(*kept, strict=True))
         table = np.zeros(min(MAX_SLOTS, 2 ** (SLOTS_PER_NGRAM * len(ngrams)).bit_length()), np.int16)
         np.maximum.at(table, ngrams % len(table), counts.clip(max=MAX_COUNT).astype(np.int16))
-        super().__init__(torch.from_numpy(table).to(device), words, least)
+        super().__init__(len(table), words, least, device)
+        self.table = torch.from_numpy(table).to(device)
         self.ngrams, self._level_of = int(np.count_nonzero(table)), _level(np.arange(MAX_COUNT + 1)).to(device)
 
     @contextmanager
@@ -201,7 +211,10 @@ class TrainingCounts(NGramCounts):
 
 
 class SavedCounts(NGramCounts):
-    """The table as `TrainingCounts.arrays` stored it."""
+    """The table as `TrainingCounts.arrays` stored it.
+
+    A few sentences are answered sooner by binary search among the used slots, so the table is filled only for more.
+    """
 
     def __init__(self, arrays: dict[str, np.ndarray], words: int, least: Sequence[int], device: torch.device) -> None:
         """Removes its own two arrays from `arrays`."""
@@ -212,11 +225,28 @@ class SavedCounts(NGramCounts):
             )
             if not 0 < (size := int(gaps.sum(dtype=np.int64))) <= MAX_SLOTS or size.bit_count() != 1:
                 raise ValueError("the table's size is wrong")
-            table = np.zeros(size, np.uint8)
-            table[gaps.cumsum(dtype=np.int32) - 1] = levels
+            if len(gaps) != len(levels) or not gaps.all():
+                raise ValueError("the gaps do not fit the levels")
         except (KeyError, ValueError, zlib.error) as error:
             raise ZooError(f"The weights lack the counts that the manifest describes: {error}") from error
-        super().__init__(torch.from_numpy(table).to(device), words, least)
+        super().__init__(size, words, least, device)
+        self._size, self._searched = size, 0
+        self._used = torch.from_numpy(gaps.astype(np.int32)).cumsum_(0).sub_(1).to(device)
+        self._used_levels = torch.tensor(levels, device=device)
+
+    @cached_property
+    def table(self) -> Tensor:
+        # NumPy asks for huge pages, which make random access faster.
+        table = np.zeros(self._size, np.uint8)
+        table[self._used.cpu().numpy()] = self._used_levels.cpu().numpy()
+        return torch.from_numpy(table).to(self._used.device)
+
+    def _stored(self, slots: Tensor) -> Tensor:
+        self._searched += slots.numel()
+        if self._searched > SEARCHED_SLOTS or not slots.is_cpu:
+            return self.table[slots]
+        places = torch.searchsorted(self._used, slots.int().contiguous())
+        return self._used_levels[places] * (self._used[places] == slots)
 
 
 def level_features(levels: Tensor) -> Tensor:

@@ -1,9 +1,9 @@
 """The reorderer that `zoo.load` returns: a pointer network with beam search and minimum Bayes risk decoding."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, overload
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, pairwise
+from typing import NamedTuple, TypeVar, overload
 
 import numpy as np
 import torch
@@ -11,13 +11,18 @@ from torch import Tensor
 
 from zoo.errors import ZooError
 from zoo.families.reorder.config import MAX_BEAM, Decoding
-from zoo.families.reorder.features import Vocabulary
+from zoo.families.reorder.features import COLUMNS, Vocabulary
 from zoo.families.reorder.network import PointerNetwork
-from zoo.families.reorder.search import PointerScorer, Scorer, beam_search, expected_overlaps
-from zoo.texts import chunks, require_count, text_chunks
+from zoo.families.reorder.pointer_scorer import PointerScorer
+from zoo.families.reorder.search import Bags, Scorer, beam_search, expected_overlaps
+from zoo.families.reorder.twins import find_twins, swaps
+from zoo.texts import require_count, text_chunks
 
 # The positions that the KV cache holds at once.
 CPU_POSITIONS, GPU_POSITIONS = 8000, 200_000
+# A narrower beam gets batches no larger than this one's, since reading the bags takes memory too.
+NARROWEST_BEAM = 8
+Answer = TypeVar("Answer")
 
 
 class Alternative(NamedTuple):
@@ -28,10 +33,13 @@ class Alternative(NamedTuple):
 
 
 class SearchResult(NamedTuple):
-    """The order that decoding chose, and the whole beam with the likeliest first."""
+    """The `orders` [batch, beam, words] of some `bags`, with the likeliest first, and their log probabilities."""
 
-    chosen: str
-    alternatives: list[Alternative]
+    bags: list[list[str]]
+    twins: list[list[list[str]]]
+    identities: Tensor
+    orders: Tensor
+    totals: Tensor
 
 
 class BeamReorderer(ABC):
@@ -41,7 +49,7 @@ class BeamReorderer(ABC):
         self.vocabulary, self.max_words, self._decoding, self._device = vocabulary, max_words, decoding, device
 
     @abstractmethod
-    def _scorer(self, features: Tensor, identities: Tensor, beam: int) -> Scorer: ...
+    def _scorer(self, bags: Bags, beam: int) -> Scorer: ...
 
     @overload
     def reorder(self, texts: str) -> str: ...  # type: ignore[overload-overlap]
@@ -49,7 +57,7 @@ class BeamReorderer(ABC):
     def reorder(self, texts: Iterable[str]) -> list[str]: ...
     def reorder(self, texts: str | Iterable[str]) -> str | list[str]:
         """Each text's words, exactly as typed, in their best order."""
-        found = [each.chosen for each in self._search(texts, self._decoding.beam)]
+        found = list(self._search(texts, 1, self._choose))
         return found[0] if isinstance(texts, str) else found
 
     @overload
@@ -59,20 +67,22 @@ class BeamReorderer(ABC):
     def n_best(self, texts: str | Iterable[str], n: int = 5) -> list[Alternative] | list[list[Alternative]]:
         """Up to `n` distinct orders, the likeliest first."""
         require_beam("n", n)
-        found = [each.alternatives[:n] for each in self._search(texts, max(n, self._decoding.beam))]
+        found = list(self._search(texts, n, lambda result: _alternatives(result, n)))
         return found[0] if isinstance(texts, str) else found
 
-    def _search(self, texts: str | Iterable[str], beam: int) -> Iterator[SearchResult]:
-        positions = CPU_POSITIONS if self._device.type == "cpu" else GPU_POSITIONS
+    def _search(
+        self, texts: str | Iterable[str], wanted: int, answer: Callable[[SearchResult], list[Answer]]
+    ) -> Iterator[Answer]:
+        beam = max(wanted, self._decoding.beam)
+        words = (CPU_POSITIONS if self._device.type == "cpu" else GPU_POSITIONS) // (1 + max(beam, NARROWEST_BEAM))
         for chunk in text_chunks(texts):
-            bags = [self.bag(text, f"The text that begins '{text.strip()[:40]}'") for text in chunk]
-            by_count = defaultdict(list)
-            found: dict[int, SearchResult] = {}
-            for index, bag in enumerate(bags):
-                by_count[len(bag)].append(index)
-            for count, indexes in by_count.items():
-                for rows in chunks(indexes, max(1, positions // max(1, count * (1 + beam)))):
-                    found |= dict(zip(rows, self._search_same_length([bags[row] for row in rows], beam), strict=True))
+            bags = [self.bag(text, f"The text that begins '{text.strip()[:40]}'") or [""] for text in chunk]
+            waiting = sorted(range(len(bags)), key=lambda index: -len(bags[index]))
+            found: dict[int, Answer] = {}
+            while waiting:
+                size = max(1, words // len(bags[waiting[0]]))
+                rows, waiting = waiting[:size], waiting[size:]
+                found |= zip(rows, answer(self._search_batch([bags[row] for row in rows], beam, wanted)), strict=True)
             yield from (found[index] for index in range(len(bags)))
 
     def bag(self, text: str, subject: str = "The text") -> list[str]:
@@ -84,27 +94,49 @@ class BeamReorderer(ABC):
             )
         return sorted(words)
 
-    @torch.no_grad()
-    def _search_same_length(self, bags: list[list[str]], beam: int) -> list[SearchResult]:
-        if len(bags[0]) < 2:
-            return [SearchResult("".join(bag), [Alternative("".join(bag), 1.0)]) for bag in bags]
-        features = torch.from_numpy(np.stack([self.vocabulary.features(bag) for bag in bags])).to(self._device)
-        identities = torch.tensor([list(map(bag.index, bag)) for bag in bags], device=self._device)
-        orders, totals = beam_search(self._scorer(features, identities, beam), identities, beam)
+    @torch.inference_mode()
+    def _search_batch(self, bags: list[list[str]], beam: int, wanted: int) -> SearchResult:
+        counts = np.array(list(map(len, bags)))
+        real = np.arange(counts.max()) < counts[:, None]
+        features, identities = np.zeros((*real.shape, len(COLUMNS)), np.int32), np.full(real.shape, -1)
+        features[real] = self.vocabulary.features([word for bag in bags for word in bag])
+        identities[real] = [bag.index(word) for bag in bags for word in bag]
+        twins = [find_twins(bag, rows[: len(bag)]) for bag, rows in zip(bags, features, strict=True)]
+        after = np.indices(real.shape)[1]
+        for bag, groups, row in zip(bags, twins, after, strict=True):
+            for first, second in (pair for group in groups for pair in pairwise(group)):
+                row[bag.index(second)] = bag.index(first)
+        padded = Bags(*(torch.from_numpy(part).to(self._device) for part in (features, identities, real, after)))
+        orders, totals = beam_search(self._scorer(padded, beam), padded, beam, self._decoding.margin, wanted)
+        return SearchResult(bags, twins, padded.identities, orders, totals)
+
+    def _choose(self, result: SearchResult) -> list[str]:
+        bags, _, identities, orders, totals = result
         choices = [0] * len(bags)
         if self._decoding.choice == "expected-score":
-            characters = torch.tensor([[len(word) + 1 for word in bag] for bag in bags], device=self._device)
-            ordered = (part[:, None].expand_as(orders).gather(2, orders) for part in (identities, characters))
+            characters = torch.zeros_like(identities)
+            characters[identities >= 0] = identities.new_tensor([len(word) + 1 for bag in bags for word in bag])
+            ordered = (part.int()[:, None].expand_as(orders).gather(2, orders) for part in (identities, characters))
             choices = expected_overlaps(next(ordered), next(ordered), totals).argmax(dim=1).tolist()
-        found = []
-        for bag, rows, scores, choice in zip(bags, orders.tolist(), totals.tolist(), choices, strict=True):
-            alternatives = [
-                Alternative(" ".join(bag[position] for position in row), float(np.exp(score)))
-                for row, score in zip(rows, scores, strict=True)
-                if score > -np.inf
-            ]
-            found.append(SearchResult(alternatives[choice].text, alternatives))
-        return found
+        chosen = orders[range(len(bags)), choices].tolist()
+        return [" ".join(_in_order(bag, order)) for bag, order in zip(bags, chosen, strict=True)]
+
+
+def _in_order(bag: list[str], order: list[int]) -> list[str]:
+    return [bag[position] for position in order[: len(bag)]]
+
+
+def _alternatives(result: SearchResult, n: int) -> list[list[Alternative]]:
+    found, best = [], (result.orders[:, :n].tolist(), result.totals[:, :n].tolist())
+    for bag, twins, orders, totals in zip(result.bags, result.twins, *best, strict=True):
+        alternatives = (
+            Alternative(text, float(np.exp(total)))
+            for order, total in zip(orders, totals, strict=True)
+            if total > -np.inf
+            for text in swaps(_in_order(bag, order), twins)
+        )
+        found.append(list(islice(alternatives, n)))
+    return found
 
 
 class Reorderer(BeamReorderer):
@@ -117,10 +149,11 @@ class Reorderer(BeamReorderer):
         self.network = network
 
     def __repr__(self) -> str:
-        return f"Reorderer({self.reference!r}, max_words={self.max_words}, beam={self._decoding.beam})"
+        margin = f", margin={self._decoding.margin}" if self._decoding.margin else ""
+        return f"Reorderer({self.reference!r}, max_words={self.max_words}, beam={self._decoding.beam}{margin})"
 
-    def _scorer(self, features: Tensor, identities: Tensor, beam: int) -> Scorer:
-        return PointerScorer(self.network, features, identities, beam)
+    def _scorer(self, bags: Bags, beam: int) -> Scorer:
+        return PointerScorer(self.network, bags, beam)
 
 
 def require_beam(name: str, value: int) -> None:

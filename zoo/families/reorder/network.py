@@ -10,7 +10,8 @@ before it and to the words that are still in the bag. The blocks use:
 - spatial dropout (Tompson et al. 2015)
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -20,10 +21,12 @@ from zoo.families.reorder.config import PointerNetworkSettings
 from zoo.families.reorder.features import WORD, NGramCounts
 from zoo.families.reorder.ngram_scorer import AttentionBias, NGramScorer
 from zoo.nn.layers import random_normal, spatial_dropout
+from zoo.nn.products import kept_projection
 
 EPSILON = 1e-6
-KVCache = tuple[Tensor, Tensor]
 STEEPEST_SLOPE = 1.0
+# From queries, keys and values [..., heads, head width] to what each query attends to.
+Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class TransformerBlock(nn.Module):
@@ -41,47 +44,48 @@ class TransformerBlock(nn.Module):
         nn.init.zeros_(self.out_proj.weight)
         nn.init.zeros_(self.down_proj.weight)
 
-    def forward(
-        self, states: Tensor, bias: Tensor | None, first_values: Tensor | None, cache: KVCache | None, start: int
-    ) -> tuple[Tensor, Tensor | None]:
-        """The new states [batch, positions, width], and the first block's values if there is a value residual.
-
-        With a `cache`, their keys and values are written to it at `start`, and they attend to all that it holds.
-        """
-        parts = self.qkv_proj(rms_norm(states)).unflatten(2, (3, self._heads, -1)).unbind(2)
-        queries, keys, values = (part.transpose(1, 2) for part in parts)
+    def forward(self, states: Tensor, attend: Attention, first_values: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The new states [..., width], and the first block's values if there is a value residual."""
+        queries, keys, values = _project(self.qkv_proj, rms_norm(states)).unflatten(-1, (3, self._heads, -1)).unbind(-3)
         if first_values is not None:
             values = values + first_values
         elif self._value_residual:
             first_values = values
-        if cache:
-            stop = start + states.shape[1]
-            cache[0][:, :, start:stop], cache[1][:, :, start:stop] = keys, values
-            keys, values = (part[:, :, :stop] for part in cache)
-        if bias is not None and states.is_cpu and queries.requires_grad:
-            # On sentences this short, the fused kernel's backward pass is six times slower in bfloat16.
-            attended = torch.add(bias, queries @ keys.mT, alpha=queries.shape[3] ** -0.5).softmax(dim=3) @ values
-        else:
-            attended = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
-        update = self.out_proj(attended.transpose(1, 2).flatten(2))
+        update = _project(self.out_proj, attend(queries, keys, values).flatten(-2))
         states = states + spatial_dropout(update, self._dropout, self.training)
-        update = self.down_proj(self._activation(self.up_proj(rms_norm(states))))
+        update = _project(self.down_proj, self._activation(_project(self.up_proj, rms_norm(states))))
         return states + spatial_dropout(update, self._dropout, self.training), first_values
 
     def _activation(self, hidden: Tensor) -> Tensor:
         if not self._swiglu:
             return nn.functional.gelu(hidden)
-        gates, passed = hidden.chunk(2, dim=2)
+        gates, passed = hidden.chunk(2, dim=-1)
         return nn.functional.silu(gates) * passed
 
 
-def run_blocks(
-    blocks: nn.ModuleList, states: Tensor, bias: Tensor | None, caches: list[KVCache] | None = None, start: int = 0
-) -> Tensor:
-    """The normalised states after every block."""
+def _project(layer: nn.Linear, states: Tensor) -> Tensor:
+    """Only a search runs in inference mode, and there the weights stay the same for long enough to be packed."""
+    if torch.is_inference_mode_enabled() and states.ndim == 2:
+        return kept_projection(layer.weight)(states)
+    return nn.functional.linear(states, layer.weight)
+
+
+def attention(bias: Tensor, *parts: Tensor) -> Tensor:
+    """Attention within whole sequences. `parts` are queries, keys and values [batch, positions, heads, head width]."""
+    queries, keys, values = (part.transpose(1, 2) for part in parts)
+    if queries.is_cpu and queries.requires_grad:
+        # On sentences this short, the fused kernel's backward pass is six times slower in bfloat16.
+        attended = torch.add(bias, queries @ keys.mT, alpha=queries.shape[3] ** -0.5).softmax(dim=3) @ values
+    else:
+        attended = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
+    return attended.transpose(1, 2)
+
+
+def run_blocks(blocks: nn.ModuleList, states: Tensor, attentions: Sequence[Attention]) -> Tensor:
+    """The normalised states after every block, each with its own of the `attentions`."""
     first_values = None
-    for index, block in enumerate(blocks):
-        states, first_values = block(states, bias, first_values, caches[index] if caches else None, start)
+    for block, attend in zip(blocks, attentions, strict=True):
+        states, first_values = block(states, attend, first_values)
     return rms_norm(states)
 
 
@@ -116,7 +120,7 @@ class OrderScores(NamedTuple):
 
 
 class PointerNetwork(nn.Module):
-    """Gives the probability of an order of words. `search.PointerScorer` runs it one step at a time."""
+    """Gives the probability of an order of words. `PointerScorer` runs it one step at a time."""
 
     # Set after building, where there is an n-gram scorer. They are not trained, and are not in the state dict.
     counts: NGramCounts
@@ -147,9 +151,9 @@ class PointerNetwork(nn.Module):
         rows = nn.functional.dropout(rows, self.settings.dropout, self.training)
         return self.bag_proj(rows), self.step_proj(rows)
 
-    def position_embeddings(self, count: int) -> Tensor:
-        """[count, width]: each step's position, counted from both ends of a sentence of `count` words."""
-        return self.positions[:count] + self.remaining[:count].flip(0)
+    def position_embeddings(self, steps: Tensor | int, counts: Tensor | int) -> Tensor:
+        """The position of each of the `steps`, counted from both ends of a sentence of `counts` words."""
+        return self.positions[steps] + self.remaining[counts - 1 - steps]
 
     def alibi_slopes(self) -> Tensor:
         """How much each head's attention to an earlier step falls with each step between them."""
@@ -180,10 +184,10 @@ class PointerNetwork(nn.Module):
         # The last word has no choice, so it needs no step.
         start = self.starts[1] if is_span else self.starts[0]
         steps = torch.cat([start.expand(batch, 1, -1), placed[:, :-2]], dim=1)
-        steps = steps + self.position_embeddings(count)[:-1]
+        index = torch.arange(count, device=bag.device)
+        steps = steps + self.position_embeddings(index[:-1], count)
 
         # The sequence is the bag and then the steps. The bias holds the masks, and ALiBi among the steps.
-        index = torch.arange(count, device=bag.device)
         left, distance = index[:-1, None] <= index, index[:-1, None] - index[:-1]
         bias = bag.new_full((1, self.settings.heads, 2 * count - 1, 2 * count - 1), -torch.inf)
         bias[..., :count, :count] = 0
@@ -204,7 +208,8 @@ class PointerNetwork(nn.Module):
                 steps + self.attention_bias.step_input(context),
                 bias + nn.functional.pad(ngram_bias, (0, count - 1)),
             )
-        states = run_blocks(self.blocks, torch.cat([bag, steps], dim=1).to(bag.dtype), bias)
+        attentions = [partial(attention, bias)] * len(self.blocks)
+        states = run_blocks(self.blocks, torch.cat([bag, steps], dim=1).to(bag.dtype), attentions)
 
         (bag, steps), left = states.split([count, count - 1], dim=1), left.expand(batch, -1, -1)
         ngram_logits: Tensor | float = 0.0

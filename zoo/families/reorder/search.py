@@ -1,124 +1,79 @@
-"""Batched beam search with a KV cache, over the orders of bags that have the same number of words.
+"""Batched beam search over the orders of bags of words, with threshold pruning.
 
 Minimum Bayes risk decoding (Kumar and Byrne 2004) then picks the order that agrees most with the rest of the beam.
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from zoo.families.reorder.features import WORD, NGramCounts
-from zoo.families.reorder.network import PointerNetwork, earlier_copies, first_copies, run_blocks
-from zoo.families.reorder.ngram_scorer import NGramScorer
+from zoo.families.reorder.network import earlier_copies, first_copies
+
+
+class Bags(NamedTuple):
+    """Bags of words, padded to the largest. `features` are [batch, words, columns], and the rest [batch, words].
+
+    Equal words share `identities`, and `real` is false at padding. A word may be placed only `after` the one at that
+    position, unless that is its own.
+    """
+
+    features: Tensor
+    identities: Tensor
+    real: Tensor
+    after: Tensor
+
+
+class Hypotheses(NamedTuple):
+    """The beams of all the bags, with one row for each hypothesis, so that a pruned one costs nothing.
+
+    A row belongs to one of the `bags`, and continues one of the previous step's rows, its parent. `orders`
+    [rows, steps] are the words that it has placed. Of the words `left` [rows, words], those `allowed` may come next.
+    """
+
+    bags: Tensor
+    parents: Tensor
+    orders: Tensor
+    left: Tensor
+    allowed: Tensor
 
 
 class Scorer(Protocol):
-    def scores(self, step: int, left: Tensor, allowed: Tensor) -> Tensor:
-        """The log probability [batch, beam, words] that each word comes next."""
-
-    def advance(self, parents: Tensor, chosen: Tensor) -> None:
-        """Each new row of the beam continues one of the old `parents` [batch, beam] with its `chosen` word."""
+    def __call__(self, rows: Hypotheses, /) -> Tensor:
+        """The log probability [rows, words] that each word comes next. It is called once for each step, in order."""
 
 
-def beam_search(scorer: Scorer, identities: Tensor, beam: int) -> tuple[Tensor, Tensor]:
-    """Orders [batch, beam, words] and their log probabilities, the best first. Spare rows have minus infinity."""
-    (batch, count), copies = identities.shape, earlier_copies(identities)
-    rows = torch.arange(batch, device=identities.device)[:, None]
-    left = torch.ones((batch, 1, count), dtype=torch.bool, device=identities.device)
-    orders, totals = identities.new_zeros((batch, 1, 0)), torch.zeros((batch, 1), device=identities.device)
-    for step in range(count):
-        allowed = first_copies(left, copies)
-        scores = (totals[:, :, None] + scorer.scores(step, left, allowed)).masked_fill(~allowed, -torch.inf).flatten(1)
-        # A stable sort, so that a tie goes the same way in any batch.
-        totals, best = (part[:, :beam] for part in scores.sort(dim=1, descending=True, stable=True))
-        parents, chosen = best // count, best % count
-        orders = torch.cat([orders[rows, parents], chosen[:, :, None]], dim=2)
-        left = left[rows, parents].scatter(2, chosen[:, :, None], False)
-        scorer.advance(parents, chosen)
-    return orders, totals
+def beam_search(scorer: Scorer, bags: Bags, beam: int, margin: float | None, wanted: int) -> tuple[Tensor, Tensor]:
+    """Orders [batch, beam, words] and their log probabilities, the best first. Spare rows have minus infinity.
 
-
-class PointerScorer:
-    """The pointer network as a scorer, with a KV cache.
-
-    Every step's keys and values stay where they were written. Each row of the beam attends only to its own ancestors
-    among them, so nothing is copied when the beam is reordered.
+    A hypothesis is pruned when it falls more than `margin` behind the last of the `wanted` best.
     """
-
-    def __init__(self, network: PointerNetwork, features: Tensor, identities: Tensor, beam: int) -> None:
-        (batch, self._count, _), settings = features.shape, network.settings
-        self._network, self._rows = network, torch.arange(batch, device=features.device)[:, None]
-        bag, self._placed = network.embed(features)
-        size = batch, settings.heads, self._count * (1 + beam), settings.width // settings.heads
-        self._caches = [(bag.new_empty(size), bag.new_empty(size)) for _ in network.blocks]
-        self._ngrams = (
-            _BeamNGrams(network.ngram_scorer, network.counts, features[:, :, WORD].long())
-            if network.ngram_scorer
-            else None
-        )
-        bias = (
-            network.attention_bias.within_bag(self._ngrams.pairs) if network.attention_bias and self._ngrams else None
-        )
-        bag = run_blocks(network.blocks, bag, bias, self._caches)
-        self._keys, self._positions = network.keys(bag), network.position_embeddings(self._count)
-        if self._ngrams:
-            self._ngrams.read(bag, identities)
-        self._slopes = network.alibi_slopes()[:, None, None]
-        self._inputs = network.starts[0].expand(batch, 1, -1)
-        # For each cached step: how long ago it was, and whether it is one of a row's ancestors [batch, beam, steps].
-        self._ages, self._ancestors = bag.new_zeros(0), torch.zeros((batch, 1, 0), dtype=torch.bool, device=bag.device)
-
-    def scores(self, step: int, left: Tensor, allowed: Tensor) -> Tensor:
-        if step == self._count - 1:
-            return torch.zeros(left.shape, device=left.device)
-        (batch, beam, _), start = left.shape, self._count + len(self._ages)
-        own = torch.eye(beam, dtype=torch.bool, device=left.device).expand(batch, -1, -1)
-        self._ancestors = torch.cat([self._ancestors, own], dim=2)
-        self._ages = torch.cat([self._ages + 1, self._ages.new_zeros(beam)])
-        alibi = -self._slopes * torch.cat([self._ages.new_zeros(self._count), self._ages])
-        bias = torch.where(torch.cat([left, self._ancestors], dim=2)[:, None], alibi, -torch.inf)
-        states = self._inputs + self._positions[step]
-        if (attention_bias := self._network.attention_bias) and self._ngrams:
-            states = states + attention_bias.step_input(self._ngrams.context)
-            bias[..., : self._count] += attention_bias.towards_bag(self._ngrams.levels)
-        states = run_blocks(self._network.blocks, states, bias, self._caches, start)
-        return self._network.point(
-            states, self._keys, allowed, self._ngrams.logits(states, left) if self._ngrams else 0.0
-        )
-
-    def advance(self, parents: Tensor, chosen: Tensor) -> None:
-        self._ancestors, self._inputs = self._ancestors[self._rows, parents], self._placed[self._rows, chosen]
-        if self._ngrams:
-            self._ngrams.advance(self._rows, parents, chosen)
-
-
-class _BeamNGrams:
-    """The last words of each row of a beam, and the counts of the n-grams that would continue them."""
-
-    def __init__(self, ngram_scorer: NGramScorer, counts: NGramCounts, words: Tensor) -> None:
-        self._ngram_scorer, self._counts, self._words, self._before = (
-            ngram_scorer,
-            counts,
-            words,
-            counts.contexts(words)[:, :1],
-        )
-        self.pairs, self.levels = counts.pairs(words), counts.following(self._before, words)
-        self.context = torch.zeros_like(self._before)
-
-    def read(self, bag: Tensor, identities: Tensor) -> None:
-        self._bag = self._ngram_scorer.read(bag, self._words, self.pairs, identities)
-        self._last = self._bag.opening
-
-    def logits(self, steps: Tensor, left: Tensor) -> Tensor:
-        logits: Tensor = self._ngram_scorer(self._bag, steps, left, self.levels, self.context, self._last)
-        return logits
-
-    def advance(self, rows: Tensor, parents: Tensor, chosen: Tensor) -> None:
-        self.context = self.levels[rows, parents, chosen]
-        self._before = torch.cat([self._words[rows, chosen, None], self._before[rows, parents, :-1]], dim=2)
-        self._last = self._bag.affinities[rows, :, chosen].transpose(1, 2)
-        self.levels = self._counts.following(self._before, self._words)
+    (batch, width), copies, counts = bags.real.shape, earlier_copies(bags.identities), bags.real.sum(dim=1)
+    owners = parents = torch.arange(batch, device=counts.device)
+    ranks, orders, left = torch.zeros_like(owners), owners.new_zeros((batch, 0)), bags.real
+    totals = torch.zeros((batch, 1), device=counts.device)
+    for step in range(width):
+        allowed = first_copies(left[:, None], copies[owners])[:, 0]
+        searched = allowed & first_copies(left[:, None], bags.after[owners])[:, 0]
+        scores = scorer(Hypotheses(owners, parents, orders, left, allowed)).masked_fill(~searched, -torch.inf)
+        # A finished sentence goes on through its padding, at no cost.
+        scores[:, step].masked_fill_(counts[owners] <= step, 0)
+        candidates = totals.new_full((*totals.shape, width), -torch.inf)
+        candidates[owners, ranks] = totals[owners, ranks, None] + scores
+        # A stable sort, so that a tie goes the same way in any batch.
+        totals, best = (part[:, :beam] for part in candidates.flatten(1).sort(dim=1, descending=True, stable=True))
+        if margin is not None:
+            # With one word or none to place, a hypothesis needs no more work, and still has a say in the choice.
+            behind = (totals < totals[:, :wanted][:, -1:] - margin) & (counts[:, None] > step + 2)
+            totals = totals.masked_fill(behind, -torch.inf)
+        first_rows = (ranks == 0).nonzero()[:, 0]
+        owners, ranks = totals.isfinite().nonzero().unbind(1)
+        kept = best[owners, ranks]
+        parents, chosen = first_rows[owners] + kept // width, kept[:, None] % width
+        orders, left = torch.cat([orders[parents], chosen], dim=1), left[parents].scatter(1, chosen, False)
+    padded = orders.new_zeros((*totals.shape, width))
+    padded[owners, ranks] = orders
+    return padded, totals
 
 
 def expected_overlaps(sentences: Tensor, characters: Tensor, totals: Tensor) -> Tensor:
