@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import torch
+
 import zoo
 from benchmarks.measuring import Result, peak_megabytes, show
 
@@ -21,11 +23,12 @@ def measure(reference: str = "reorder-en") -> Iterator[Result]:
     found = prepare(recipe, {"exam": fetch(recipe.data["exam"])})
     held = (found.common & (found.splits == TEST)).nonzero()[0]
     texts = [found.text(index, PLAIN) for index in held[found.hashes[held].argsort()[:SENTENCES]]]
-    for name, options, limit in (("greedy", {"beam": 1}, 60), ("at the default beam", {}, 12)):
+    torch.set_num_threads(1)
+    for name, options, limit in (("greedy", {"beam": 1}, 120), ("with the default search", {}, 60)):
         model = zoo.load(reference, "cpu", **options)
-        start = time.perf_counter()
+        start = time.process_time()
         model.reorder(texts)
-        yield Result(f"reordering {name}, sentences a second", len(texts) / (time.perf_counter() - start), limit, True)
+        yield Result(f"reordering {name}, sentences a second", len(texts) / (time.process_time() - start), limit, True)
 
     with tempfile.TemporaryDirectory() as folder:
         longest = " ".join(" ".join(texts).split()[:64])
