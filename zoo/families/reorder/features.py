@@ -10,7 +10,6 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 
 import numpy as np
 import regex
@@ -231,22 +230,26 @@ class SavedCounts(NGramCounts):
             raise ZooError(f"The weights lack the counts that the manifest describes: {error}") from error
         super().__init__(size, words, least, device)
         self._size, self._searched = size, 0
-        self._used = torch.from_numpy(gaps.astype(np.int32)).cumsum_(0).sub_(1).to(device)
-        self._used_levels = torch.tensor(levels, device=device)
+        used = torch.from_numpy(gaps.astype(np.int32)).cumsum_(0).sub_(1)
+        # The used slots and their levels, until the table takes their place.
+        self._held: tuple[Tensor, Tensor] | Tensor = used, torch.tensor(levels)
 
-    @cached_property
+    @property
     def table(self) -> Tensor:
-        # NumPy asks for huge pages, which make random access faster.
-        table = np.zeros(self._size, np.uint8)
-        table[self._used.cpu().numpy()] = self._used_levels.cpu().numpy()
-        return torch.from_numpy(table).to(self._used.device)
+        if isinstance(held := self._held, tuple):
+            # NumPy asks for huge pages, which make random access faster.
+            table = np.zeros(self._size, np.uint8)
+            table[held[0].numpy()] = held[1].numpy()
+            self._held = held = torch.from_numpy(table).to(self._codes.device)
+        return held
 
     def _stored(self, slots: Tensor) -> Tensor:
         self._searched += slots.numel()
-        if self._searched > SEARCHED_SLOTS or not slots.is_cpu:
-            return self.table[slots]
-        places = torch.searchsorted(self._used, slots.int().contiguous())
-        return self._used_levels[places] * (self._used[places] == slots)
+        if isinstance(held := self._held, tuple) and slots.is_cpu and self._searched <= SEARCHED_SLOTS:
+            used, levels = held
+            places = torch.searchsorted(used, slots.int().contiguous())
+            return levels[places] * (used[places] == slots)
+        return self.table[slots]
 
 
 def level_features(levels: Tensor) -> Tensor:
