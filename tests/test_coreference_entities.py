@@ -104,6 +104,7 @@ def test_no_entity_contradicts_itself_whatever_the_ranker_says(words, random):
         ("[Alex] said [they] would come.", [["Alex", "they"]]),
         ("[Maria] said [they] would come.", [["Maria", "they"]]),
         ("[Sherlock Holmes] sat. [Holmes] read. [Sherlock] slept.", [["Sherlock Holmes", "Holmes", "Sherlock"]]),
+        ("[Ann Lee and Tom Hay] said: [we] won.", [["Ann Lee and Tom Hay", "we"]]),
         ("[Sam Clemens], known as [Mark Twain], wrote.", [["Sam Clemens", "Mark Twain"]]),
     ],
 )
@@ -219,6 +220,7 @@ def rewritten(text, confidence=1.0):
         ("[My boss|1], [Jo Lee|1], came. [Jo|1] said [she|1] won.", "My boss, Jo Lee, came. Jo said Jo Lee won."),
         ("[Ann\nLee|1] came. I SAW [HER|1] THERE.", "Ann\nLee came. I SAW ANN LEE THERE."),
         ("[Alex|1] said [they|1] had won.", "Alex said Alex had won."),
+        ("[The boys|1] sat. Al gave [them|1] [their|1] tea.", "The boys sat. Al gave the boys their tea."),
     ],
 )
 def test_rewriting(text, wanted):

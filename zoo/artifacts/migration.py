@@ -20,7 +20,7 @@ FIRST_ARCHITECTURES = (None, "ulmfit", "recurrent", "encoder", "hub")
 
 # Settings that earlier releases did not record. A run that began without them must still resume.
 LATER_SETTINGS = {"marks_in_words", "legacy_splitting", "min_rows", "addresses", "codes", "emoji", "unknown_names"}
-LATER_SETTINGS |= {"clustering", "name_swaps"}
+LATER_SETTINGS |= {"clustering", "name_swaps", "rescorer_width", "mention_lstm_width"}
 
 # Weight keys that were renamed: a pattern and its replacement, applied in this order to the keys of every model.
 # So a pattern must match no key that any network has today.

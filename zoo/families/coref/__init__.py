@@ -1,7 +1,8 @@
 """Coreference resolution: grouping a text's mentions by the entity that they refer to.
 
-A text goes through `text` (tokens and tags), `features` (mention attributes and candidate antecedents) and `network`
-(the rankers). `model` has the interface with the rule and feature resolvers, and `neural` has the neural resolver.
+A text goes through `text` (tokens and tags), `embedder` (a pretrained encoder), `features` (mention attributes and
+candidate antecedents) and `network` (the rankers). `model` has the interface with the rule and feature resolvers, and
+`neural` has the neural resolver.
 `entities` adds the rules of `spans`, `speakers`, `names` and `traits` to it, with the constrained `decoding`.
 """
 
@@ -15,13 +16,15 @@ from zoo.errors import ZooError
 from zoo.families.base import EvalRequest, EvalResult, Family, Job, Loaded, Trained
 from zoo.families.coref import display
 from zoo.families.coref.config import CorefConfig, ResolverMetadata
+from zoo.families.coref.embedder import load_embedder
 from zoo.families.coref.entities import neural_resolver
-from zoo.families.coref.featurizer import WORDS, ContextualEmbedder, Featurizer
+from zoo.families.coref.featurizer import WORDS, Featurizer
 from zoo.families.coref.language import NOT_ENGLISH
 from zoo.families.coref.model import FeatureResolver, Resolver, RuleResolver
 from zoo.families.coref.network import FeatureRanker, NeuralRanker
 from zoo.families.coref.text import TAGGER, Tagger
 from zoo.nn.devices import choose_device
+from zoo.nn.linear import use_fast_linear
 from zoo.nn.saving import restore
 from zoo.progress import silence
 from zoo.settings import parse
@@ -84,11 +87,12 @@ class CorefFamily(Family[CorefConfig, Resolver]):
             ranker = restore(lambda: FeatureRanker(config.model), weights, torch_device)
             return FeatureResolver(tagger, ranker).using(rule, scheme)
         schemes = parse(ResolverMetadata, artifact.manifest.learned, f"The manifest in {artifact.folder}").schemes
-        encoder = ContextualEmbedder(artifact.paths, config.encoder.layers, torch_device) if config.encoder else None
+        encoder = load_embedder(artifact.paths, config.encoder.layers, torch_device) if config.encoder else None
         featurizer, width = Featurizer(read_words(artifact.path(WORDS)), encoder), encoder.width if encoder else 0
         network = restore(
             lambda: NeuralRanker(len(featurizer.words), width, len(schemes), config.model), weights, torch_device
         )
+        use_fast_linear(network)
         return neural_resolver(config, tagger, network, featurizer, schemes).using(rule, scheme)
 
     def evaluate(self, config: CorefConfig, model: Resolver, request: EvalRequest) -> EvalResult:

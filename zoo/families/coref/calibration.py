@@ -45,18 +45,20 @@ class SchemeValidation:
         return self._score(self._resolver.prune(*each, self._scheme, calibration) for each in linked)
 
     def calibrate(self) -> Calibration:
-        """The settings with the best score, summed over given mentions and raw text."""
         name = self._resolver.schemes[self._scheme]
         if not isinstance(self._resolver, EntityResolver):
             grid = itertools.product(THRESHOLDS, NOVELTIES)
-            return self._best(Calibration(scheme=name, threshold=low, novelty=bias) for low, bias in grid)
+            options = (Calibration(scheme=name, threshold=low, novelty=bias) for low, bias in grid)
+            return max(options, key=lambda each: self.given(each) + self.raw(each))
         best = Calibration(scheme=name, threshold=THRESHOLDS[2], pronoun_novelty=-1.0)
         for key, values in ENTITY_SEARCH:
-            best = self._best([best.model_copy(update={key: value}) for value in values])
-        return best
+            best = max((best.model_copy(update={key: value}) for value in values), key=self.raw)
+        return max((best.model_copy(update={"given_novelty": bias}) for bias in NOVELTIES), key=self._given_overall)
 
-    def _best(self, calibrations: Iterable[Calibration]) -> Calibration:
-        return max(calibrations, key=lambda each: self.given(each) + self.raw(each))
+    def _given_overall(self, calibration: Calibration) -> float:
+        """With singletons the CoNLL F1 rewards leaving mentions apart, so the score without them counts too."""
+        linked = self._linked(calibration.for_given(), None)
+        return self._score(linked) + self._score(linked, singletons=False)
 
     def _linked(self, calibration: Calibration, threshold: float | None) -> list[Document]:
         """With no `threshold`, the mentions are given."""
@@ -78,7 +80,7 @@ class SchemeValidation:
             document = self._resolver.detect(document, encoded, self._scheme, threshold, [])
         return document, self._resolver.rank(document, encoded, self._scheme) if len(document.mentions) else None
 
-    def _score(self, responses: Iterable[Document]) -> float:
+    def _score(self, responses: Iterable[Document], singletons: bool = True) -> float:
         pairs = zip(self._documents, responses, strict=True)
-        counts = np.sum([cluster_counts(key.clusters(), found.clusters()) for key, found in pairs], axis=0)
+        counts = np.sum([cluster_counts(key.clusters(), found.clusters(), singletons) for key, found in pairs], axis=0)
         return float(scores(counts)[:, 2].mean())

@@ -40,6 +40,10 @@ class RankerConfig(Settings):
     """The hidden size of each direction of the BiLSTM."""
     pair_width: Positive = 128
     """The hidden size of the network that scores a mention with a candidate antecedent."""
+    rescorer_width: Annotated[int, Field(ge=0)] = 0
+    """The hidden size of a second network, which scores the likeliest spans again. With 0 there is none."""
+    mention_lstm_width: Annotated[int, Field(ge=0)] = 0
+    """The hidden size of each direction of a BiLSTM over the sequence of mentions. With 0 there is none."""
     max_mention_words: Annotated[int, Field(gt=0, le=160)] = 32
     """The maximum span width: the most tokens in a mention that the model finds by itself."""
     nearest: Annotated[int, Field(gt=0, le=1000)] = 40
@@ -160,7 +164,7 @@ class CorefConfig(Recipe):
         idle = [] if "rules" in methods else ["rule"]
         if "neural" not in methods:
             idle += ["encoder", "model.vectors", "model.vocabulary", "model.lstm_width", "model.max_mention_words"]
-            idle += ["model.clustering", "training.name_swaps"]
+            idle += ["model.clustering", "model.rescorer_width", "model.mention_lstm_width", "training.name_swaps"]
         if not methods & {"neural", "features"}:
             idle += ["model", "training"]
         return super().ignored() | dict.fromkeys(idle, "method")
@@ -197,6 +201,11 @@ class Calibration(Settings):
     """What is added to that bias for a third-person pronoun."""
     singleton_margin: float = 0.0
     """How far above the threshold a mention must be if it is linked to nothing."""
+    given_novelty: float | None = None
+    """The bias for a new entity where the mentions are given, so that none is false. The default is `novelty`."""
+
+    def for_given(self) -> Self:
+        return self if self.given_novelty is None else self.model_copy(update={"novelty": self.given_novelty})
 
 
 class ResolverMetadata(Settings):

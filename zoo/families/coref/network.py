@@ -4,7 +4,8 @@
 
 `NeuralRanker` follows end-to-end coreference resolution (Lee et al. 2017): a BiLSTM, attention-pooled span
 representations, and the marginal log-likelihood of the gold antecedents. Its span scoring, which detects mentions,
-is bilinear in a span's boundary tokens, with one head for each annotation scheme. It is trained on gold mentions.
+is bilinear in a span's boundary tokens, with one head for each annotation scheme, and `SpanRescorer` refines it (coarse
+to fine, after Lee et al. 2018). It is trained on gold mentions.
 """
 
 from collections.abc import Sequence
@@ -33,7 +34,9 @@ SUFFIX_BUCKETS, FEATURE_WIDTH, BOUNDARY_WIDTH = 1000, 16, 64
 # About the fraction of spans that are mentions, as a logit.
 SPAN_PRIOR = -5.0
 ATTENTION_RANGE = 4.0
-NOUN_ANTECEDENT_WEIGHT = 0.5
+NOUN_ANTECEDENT_WEIGHT, COARSE_DETECTION_WEIGHT = 0.5, 0.5
+# `SpanRescorer` reads this many numbers for each scheme, and no logit beyond this range.
+RIVALRY_FEATURES, LOGIT_RANGE = 5, 8.0
 
 
 class GoldMentions(NamedTuple):
@@ -97,6 +100,58 @@ class TrainingExample(NamedTuple):
     scheme: int
 
 
+class SpanRescorer(nn.Module):
+    """Corrects the logits of the likeliest spans, as many as there are words, with an MLP that sees their rivals."""
+
+    def __init__(self, state_width: int, schemes: int, config: RankerConfig) -> None:
+        super().__init__()
+        width = config.rescorer_width
+        self.word_proj = nn.Linear(state_width, 3 * width)
+        self.span_widths = nn.Parameter(torch.zeros(config.max_mention_words, width))
+        self.rivalry_proj = nn.Linear(schemes * RIVALRY_FEATURES, width)
+        self.layers = nn.Sequential(
+            nn.GELU(), nn.Dropout(config.dropout), nn.Linear(width, width), nn.GELU(), nn.Linear(width, schemes)
+        )
+
+    def forward(self, states: Tensor, logits: Tensor) -> Tensor:
+        """`logits` are [words, schemes, span widths]."""
+        coarse, widths = logits.detach(), logits.shape[2]
+        chosen = coarse.amax(dim=1).flatten().topk(len(states)).indices
+        first, sizes = chosen // widths, chosen % widths
+        last = first + sizes
+        starts, ends, inside = self.word_proj(states).float().chunk(3, dim=1)
+        totals = nn.functional.pad(inside.cumsum(dim=0), (0, 0, 1, 0))
+        mean = (totals.index_select(0, last + 1) - totals.index_select(0, first)) / (sizes[:, None] + 1)
+        hidden = starts.index_select(0, first) + ends.index_select(0, last) + mean
+        hidden = hidden + self.span_widths.index_select(0, sizes) + self.rivalry_proj(_rivalry(coarse, first, sizes))
+        by_span = logits.mT.flatten(0, 1).index_add(0, chosen, self.layers(hidden).float())
+        return by_span.unflatten(0, (-1, widths)).mT
+
+
+def _rivalry(logits: Tensor, first: Tensor, sizes: Tensor) -> Tensor:
+    """Each span's own score, and the expected numbers of mentions that share its start or its end, or start in it."""
+    last, own = first + sizes, logits[first, :, sizes]
+    probability, starting = own.sigmoid(), logits.sigmoid().sum(dim=2)
+    ending, so_far = torch.zeros_like(starting).index_add(0, last, probability), starting.cumsum(dim=0)
+    others = starting[first] - probability, ending[last] - probability, (so_far[last] - so_far[first]).clamp(max=3)
+    return torch.cat([2 * own.clamp(-LOGIT_RANGE, LOGIT_RANGE) / LOGIT_RANGE, probability, *others], dim=1)
+
+
+class MentionContext(nn.Module):
+    """A residual BiLSTM over a text's mentions, which tells each of them who else is about."""
+
+    def __init__(self, config: RankerConfig) -> None:
+        super().__init__()
+        self.lstm = BidirectionalRNN(nn.LSTM, config.width, config.mention_lstm_width)
+        self.output = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(2 * config.mention_lstm_width, config.width))
+
+    def forward(self, mentions: Tensor) -> Tensor:
+        with torch.autocast(mentions.device.type, enabled=False):
+            context = self.lstm(mentions[None].float(), torch.tensor([len(mentions)], device=mentions.device))[0]
+        update: Tensor = self.output(context)
+        return mentions + update
+
+
 class NeuralRanker(nn.Module):
     def __init__(self, words: int, encoder_width: int, schemes: int, config: RankerConfig) -> None:
         super().__init__()
@@ -116,11 +171,13 @@ class NeuralRanker(nn.Module):
         self.span_boundaries = nn.Linear(config.width, schemes * 2 * BOUNDARY_WIDTH)
         self.span_inside = nn.Linear(config.width, schemes)
         self.span_width_bias = nn.Parameter(torch.zeros(schemes, config.max_mention_words))
+        self.rescorer = SpanRescorer(state_width, schemes, config) if config.rescorer_width else None
 
         mention_cues, pair_cues = (MENTION_CUES, PAIR_CUES) if config.clustering == "entities" else (0, 0)
         feature_width = MENTION_FEATURES + mention_cues + schemes
         self.attention = nn.Linear(state_width, 1)
         self.mention = nn.Linear(4 * config.lstm_width + state_width + feature_width, config.width)
+        self.mention_context = MentionContext(config) if config.mention_lstm_width else nn.Identity()
         self.anaphor_proj, self.antecedent_proj = (nn.Linear(config.width, 2 * config.pair_width) for _ in range(2))
         self.similarity_proj = nn.Linear(config.pair_width, config.pair_width, bias=False)
         # A column for each Boolean feature is its embedding.
@@ -130,6 +187,10 @@ class NeuralRanker(nn.Module):
 
     def read(self, passages: PassageBatch) -> tuple[Tensor, Tensor]:
         """Each word's state, and logits [words, schemes, span widths] for the spans that begin at it. No padding."""
+        states, logits = self._read_coarsely(passages)
+        return states, self.rescorer(states, logits) if self.rescorer else logits
+
+    def _read_coarsely(self, passages: PassageBatch) -> tuple[Tensor, Tensor]:
         words, vectors, lengths = passages
         inputs = torch.cat([*map(nn.functional.embedding, words.unbind(2), self.tables), vectors], dim=2)
         inputs = self._dropout(nn.functional.gelu(self.input_proj(self._spatial_dropout(inputs))))
@@ -152,7 +213,8 @@ class NeuralRanker(nn.Module):
             (last >= lengths[:, None, None])[:, :, None], -torch.inf
         )
         mask = padding_mask(lengths, steps)
-        return states[mask], logits[mask]
+        rows = mask.flatten().nonzero()[:, 0]
+        return states.flatten(0, 1).index_select(0, rows), logits.flatten(0, 1).index_select(0, rows)
 
     def embed_mentions(self, states: Tensor, attributes: MentionAttributes, features: Tensor, scheme: int) -> Tensor:
         """Span representations [mentions, width], from the boundary states and attention pooling over the words."""
@@ -191,8 +253,9 @@ class NeuralRanker(nn.Module):
         return torch.stack(list(map(self._loss, examples))).mean()
 
     def _loss(self, example: TrainingExample) -> Tensor:
-        (states, logits), (attributes, earlier, _) = self.read(example.passages), example.gold
+        (states, logits), (attributes, earlier, _) = self._read_coarsely(example.passages), example.gold
         mentions = self.embed_mentions(states, attributes, mention_features(attributes), example.scheme)
+        mentions = self.mention_context(mentions)
         scores = self.scores(mentions, self.antecedent_proj(mentions), attributes, attributes.position, earlier)
         gold_mask = example.gold.gold_mask()
         # A pronoun nearly always has an easy earlier pronoun to link to. It must also find its name or noun, which is
@@ -201,6 +264,9 @@ class NeuralRanker(nn.Module):
         named = (attributes.kind > 0) & (gold_mask & is_noun)[:, 1:].any(dim=1)
         noun_loss = marginal_loss(scores.masked_fill(~is_noun & named[:, None], -torch.inf), gold_mask) * named
         detection_loss = mention_detection_loss(logits[:, example.scheme], attributes)
+        if self.rescorer:
+            fine_loss = mention_detection_loss(self.rescorer(states, logits)[:, example.scheme], attributes)
+            detection_loss = COARSE_DETECTION_WEIGHT * detection_loss + fine_loss
         return (marginal_loss(scores, gold_mask) + NOUN_ANTECEDENT_WEIGHT * noun_loss).mean() + detection_loss / len(
             earlier
         )

@@ -89,7 +89,7 @@ class NeuralResolver(Resolver):
         document = retokenize(document)
         encoded = self._read(document)
         scheme = self._likeliest_scheme(document, encoded) if self._chosen is None else self._chosen
-        return self.decode(self.rank(document, encoded, scheme), self.calibrations[scheme]).antecedents
+        return self.decode(self.rank(document, encoded, scheme), self.calibrations[scheme].for_given()).antecedents
 
     def find(self, document: Document) -> Document:
         return self.resolution(document).document
@@ -104,7 +104,8 @@ class NeuralResolver(Resolver):
                 found, added = self.merge_schemes(found, other, other_confidence)
                 confidence |= {span: other_confidence[span] for span in added}
         opens_phrase = encoded.logits[:, :, 1:].sigmoid().sum(dim=2).amax(dim=1)
-        return Resolution(found, confidence, opens_phrase.cpu().numpy())
+        is_common = self.featurizer.encoder.is_mostly_lower_case if self.featurizer.encoder else None
+        return Resolution(found, confidence, opens_phrase.cpu().numpy(), is_common)
 
     def describe(self, document: Document) -> tuple[MentionAttributes, Analysis | None]:
         """What the network and the decoder know of a document's mentions."""
@@ -158,6 +159,7 @@ class NeuralResolver(Resolver):
         for rows in row_chunks:
             embedded = network.embed_mentions(encoded.states, attributes.at(rows), features[rows], scheme)
             mentions[rows] = embedded.to(mentions.dtype)
+        mentions = network.mention_context(mentions)
         antecedents = network.antecedent_proj(mentions)
         for rows in row_chunks:
             scores[rows] = network.scores(mentions, antecedents, attributes, rows, earlier[rows])

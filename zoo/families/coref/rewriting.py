@@ -1,7 +1,7 @@
 """Replacing each third-person pronoun by its entity's best name, and changing nothing else."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +59,8 @@ class Resolution(NamedTuple):
     confidence: Mapping[Span, float]
     # For each token, the probability that a mention of several tokens starts there.
     opens_phrase: np.ndarray
+    # Whether a word that has a capital is usually written without one.
+    is_common: Callable[[str], bool] | None = None
 
 
 class Replacement(NamedTuple):
@@ -164,6 +166,9 @@ class _Rewriter:
             return False
         if self.words[token] == "IT" and not self._is_shouted(token):
             return False
+        # "Gave them their tea" would have the same name twice in a row.
+        if word in {*POSSESSIVE, "her"} and self.entity_ending.get(token - 1) == self.entity_ending[token]:
+            return False
         # "He or she", and a question tag such as ", isn't it?"
         is_pair = any(self.lower[token + step] == "or" and self.lower[token + 2 * step] in KIND for step in (-1, 1))
         is_tag = (
@@ -227,7 +232,11 @@ class _Rewriter:
             or not all(self.words[token].islower() for token in phrase[1:])
         ):
             return False
-        return lower in self.inside_sentences or lower in NUMBERS or (len(phrase) == 1 and is_plural_noun(lower))
+        if lower in self.inside_sentences or lower in NUMBERS:
+            return True
+        # Alone, a common word may well be a name, as "Shell" is.
+        is_common = self.resolution.is_common
+        return is_plural_noun(lower) if len(phrase) == 1 else bool(is_common and is_common(word))
 
     def _is_possessive(self, token: int) -> bool | None:
         """None if it cannot be told."""

@@ -54,7 +54,7 @@ AFTER_HEAD = word_set(", ( ; : -- \u2014 of in on at with from for to by about w
 
 
 def normalize_word(word: str) -> str:
-    return normalize("NFC", word).lower().replace("\u2019", "'")
+    return word.lower() if word.isascii() else normalize("NFC", word).lower().replace("\u2019", "'")
 
 
 def spelling_features(words: Sequence[str]) -> np.ndarray:

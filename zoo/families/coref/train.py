@@ -24,10 +24,11 @@ from zoo.families.base import Job, Trained
 from zoo.families.coref.calibration import SchemeValidation
 from zoo.families.coref.config import Calibration, CorefConfig, ResolverMetadata
 from zoo.families.coref.data import SchemeDocuments, read_schemes
+from zoo.families.coref.embedder import load_embedder
 from zoo.families.coref.entities import neural_resolver
 from zoo.families.coref.evaluate import given_mention_metrics
 from zoo.families.coref.features import candidates
-from zoo.families.coref.featurizer import WORDS, ContextualEmbedder, Featurizer, pad
+from zoo.families.coref.featurizer import WORDS, Featurizer, passage_batch
 from zoo.families.coref.model import FeatureResolver, Resolver, RuleResolver
 from zoo.families.coref.names import name_lists
 from zoo.families.coref.network import FeatureRanker, GoldMentions, NeuralRanker, PassageBatch, TrainingExample
@@ -48,7 +49,7 @@ from zoo.training.optimizers import ParameterGroup
 from zoo.training.task import Loss, Task
 
 # Raise this when the same text and encoder would give other vectors, so that old caches are not used.
-EMBEDDING_CACHE_VERSION = 1
+EMBEDDING_CACHE_VERSION = 2
 # The threshold for validation during training.
 THRESHOLD = -0.5
 # How often a document is read without the usual genders of its names, since most names are in no list.
@@ -186,11 +187,9 @@ class NeuralRankingTask(RankingTask):
         ]
 
     def _passages(self, prepared: PreparedDocument) -> PassageBatch:
-        ranges, device = passages(prepared.document), self.processes.device
-        words, vectors = (
-            pad(rows, ranges).to(device) for rows in (prepared.features, torch.from_numpy(prepared.vectors))
-        )
-        return PassageBatch(words, vectors.float(), torch.tensor(list(map(len, ranges)), device=device))
+        batch = passage_batch(prepared.features, torch.from_numpy(prepared.vectors), passages(prepared.document))
+        words, vectors, lengths = (part.to(self.processes.device) for part in batch)
+        return PassageBatch(words, vectors.float(), lengths)
 
     def _example(self, index: int) -> tuple[TrainingExample, int]:
         prepared = self._training[index]
@@ -242,7 +241,7 @@ def set_up(
         ranker = FeatureResolver(tagger, FeatureRanker(config.model))
         return ranker, FeatureRankingTask(ranker, schemes, config, processes)
     schemes = {name: part._replace(training=_augment(part.training, config)) for name, part in schemes.items()}
-    encoder = ContextualEmbedder(files, config.encoder.layers, processes.device) if config.encoder else None
+    encoder = load_embedder(files, config.encoder.layers, processes.device) if config.encoder else None
     featurizer = Featurizer(_vocabulary(config, inputs.schemes), encoder)
     network = NeuralRanker(len(featurizer.words), encoder.width if encoder else 0, len(schemes), config.model)
     if config.model.vectors:

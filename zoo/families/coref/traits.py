@@ -142,6 +142,9 @@ def _of_noun_phrase(words: Sequence[str], lower: Sequence[str], first: int, last
         name = Name((head,)) if head in usual_genders() else None
     else:
         name = read_name(words[start : core.stop])
+    # "Ann Lee and Tom Hay" is nobody's name, even where the two are not mentions.
+    if any(lower[token] == "and" and words[token - 1][0].isupper() for token in core[1:]):
+        name = None
     # "My friend Tom" has a name to compare. "The Times", "Bank of England" and "IBM" go by other names too.
     is_acronym = len(core) == 1 and words[first].isupper() and len(head) <= ACRONYM_LETTERS
     is_plain = is_whole and not is_acronym and (core.stop > last or not lower[core.stop].isalpha())
