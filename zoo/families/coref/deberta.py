@@ -5,9 +5,9 @@ which is most of the work for a short text, and takes seconds to import.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from zoo.errors import ZooError
 from zoo.nn.linear import linear
+from zoo.nn.products import kept_projection
 
 MAX_TOKENS, BUCKETS = 512, 256
 # The settings in a config.json that make it DeBERTaV3.
@@ -35,6 +36,13 @@ ARCHITECTURE = {
 MASKED = -1e4
 
 
+class Passages(NamedTuple):
+    """Each passage's number of tokens, with its padding and without."""
+
+    sizes: list[int]
+    lengths: list[int]
+
+
 def is_deberta_v3(config: Mapping[str, Any]) -> bool:
     has_both_terms = all(term in str(config.get("pos_att_type")) for term in ("c2p", "p2c"))
     return has_both_terms and all(config.get(key) == value for key, value in ARCHITECTURE.items())
@@ -49,8 +57,10 @@ class Affine(nn.Module):
         joined = (torch.cat(each) if len(each) > 1 else each[0] for each in parts)
         self.weight, self.bias = (nn.Parameter(each, requires_grad=False) for each in joined)
 
-    def forward(self, inputs: Tensor, gelu: bool = False) -> Tensor:
-        return linear(inputs, self.weight, self.bias, gelu)
+    def forward(self, inputs: Tensor) -> Tensor:
+        if torch.is_autocast_enabled(inputs.device.type):
+            return nn.functional.linear(inputs, self.weight, self.bias)
+        return kept_projection(self.weight)(inputs, self.bias)
 
     def normalize(self, states: Tensor, epsilon: float) -> Tensor:
         return nn.functional.layer_norm(states, self.weight.shape, self.weight, self.bias, epsilon)
@@ -71,31 +81,29 @@ class Layer(nn.Module):
         self.out_proj, self.up_proj, self.down_proj = others
         self.attention_norm = Affine(read, f"{name}.attention.output.LayerNorm")
         self.output_norm = Affine(read, f"{name}.output.LayerNorm")
-        # [heads, buckets, head width]
         rows = 2 * config["hidden_size"]
         projected = linear(positions, qkv.weight[:rows], qkv.bias[:rows]) * self._scale
+        # Each is [heads, buckets, head width].
         queries, keys = projected.unflatten(1, (2, self._heads, -1)).permute(1, 2, 0, 3)
-        self.register_buffer("position_queries", queries)
-        self.register_buffer("position_keys", keys)
+        self.register_buffer("position_queries", queries.contiguous())
+        self.register_buffer("position_keys", keys.contiguous())
 
-    def forward(self, states: Tensor, sizes: Sequence[int], mask: Tensor) -> Tensor:
-        """`states` [tokens, width] has passages of `sizes` tokens, and `mask` is false for their padding."""
-        qkv, longest = self.qkv_proj(states), max(sizes)
-        buckets = _buckets(torch.arange(1 - longest, longest + 1, device=states.device))
-        # For each offset from a token to the one that it is multiplied with.
-        tables = self.position_queries[:, buckets], self.position_keys[:, 2 * BUCKETS - buckets]
-        position_queries, position_keys = (table.to(qkv.dtype) for table in tables)
+    def forward(self, states: Tensor, passages: Passages, buckets: Tensor) -> Tensor:
+        """`states` are [tokens, width]. `buckets` has one for each offset between two tokens of the longest passage."""
+        qkv, longest = self.qkv_proj(states), len(buckets) // 2
+        position_queries = self.position_queries.index_select(1, buckets).to(qkv.dtype)
+        position_keys = self.position_keys.index_select(1, 2 * BUCKETS - buckets).to(qkv.dtype)
         attended = []
-        for passage, is_token in zip(qkv.split(list(sizes)), mask.split(list(sizes)), strict=True):
+        for passage, length in zip(qkv.split(passages.sizes), passages.lengths, strict=True):
             queries, keys, values = passage.unflatten(1, (3, self._heads, -1)).permute(1, 2, 0, 3).contiguous()
             reach = slice(longest - len(passage), longest + len(passage))
             bias = _skew(queries @ position_keys[:, reach].mT) + _skew(keys @ position_queries[:, reach].mT).mT
-            bias += (~is_token).to(bias.dtype) * MASKED
+            bias[:, :, length:] = MASKED
             weights = torch.baddbmm(bias, queries, keys.mT, alpha=self._scale).softmax(dim=2)
             attended.append((weights @ values).transpose(0, 1).flatten(1))
         update = self.out_proj(torch.cat(attended))
         states = self.attention_norm.normalize(states.to(update.dtype) + update, self._epsilon)
-        update = self.down_proj(self.up_proj(states, gelu=True))
+        update = self.down_proj(nn.functional.gelu(self.up_proj(states)))
         return self.output_norm.normalize(states + update, self._epsilon)
 
 
@@ -125,11 +133,13 @@ class Deberta(nn.Module):
             raise ZooError(f"Cannot build a network from {weights}: {error}") from error
         self.layers = nn.ModuleList(built)
 
-    def forward(self, ids: Tensor, sizes: Sequence[int], mask: Tensor) -> list[Tensor]:
+    def forward(self, ids: Tensor, passages: Passages) -> list[Tensor]:
         """The embeddings and each layer's hidden states, [tokens, width]."""
         hidden = [self.norm.normalize(self.embeddings[ids], self._epsilon)]
+        longest = max(passages.sizes)
+        buckets = _buckets(torch.arange(1 - longest, longest + 1, device=ids.device))
         for layer in self.layers:
-            hidden.append(layer(hidden[-1], sizes, mask))
+            hidden.append(layer(hidden[-1], passages, buckets))
         return hidden
 
 

@@ -10,23 +10,23 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from zoo.artifacts.manifest import read_json
-from zoo.families.coref.deberta import Deberta, is_deberta_v3
+from zoo.families.coref.deberta import Deberta, Passages, is_deberta_v3
 from zoo.hub import encoders
 from zoo.hub.encoder_tokenizer import named, read_tokenizer
+from zoo.nn.layers import padding_mask
 
 # With these, a passage always fits in an encoder's 512 positions.
 MAX_SUBWORDS, MAX_WORD_CHARACTERS = 3, 40
 # Passages are padded to a multiple of this, since oneDNN compiles a kernel for each new shape.
 SIZE_STEP = 16
-SPECIAL, PADDING = -1, -2
 
 
 class Subwords(NamedTuple):
-    """Passages end to end, each of `sizes` tokens. A token's owner is its word's index, `SPECIAL` or `PADDING`."""
+    """Passages end to end. A token's owner is its word's index, or -1 for a special token or padding."""
 
     ids: Tensor
     owners: Tensor
-    sizes: list[int]
+    passages: Passages
 
 
 class ContextualEmbedder(ABC):
@@ -58,16 +58,17 @@ class ContextualEmbedder(ABC):
         distinct = list({word: None for passage in passages for word in passage})
         pieces = {word: found[:MAX_SUBWORDS] for word, found in zip(distinct, self._pieces(distinct), strict=True)}
         opening, closing = self._special_tokens[:1], self._special_tokens[1:]
-        ids, owners, sizes, words = list[int](), list[int](), list[int](), 0
+        ids, owners, layout, words = list[int](), list[int](), Passages([], []), 0
         for passage in passages:
             row = [*opening, *(piece for word in passage for piece in pieces[word]), *closing]
             owned = [index for index, word in enumerate(passage, words) for _ in pieces[word]]
             padding = -len(row) % SIZE_STEP
             ids += row + [0] * padding
-            owners += [SPECIAL] * len(opening) + owned + [SPECIAL] * len(closing) + [PADDING] * padding
-            sizes.append(len(row) + padding)
+            owners += [-1] * len(opening) + owned + [-1] * (len(closing) + padding)
+            layout.sizes.append(len(row) + padding)
+            layout.lengths.append(len(row))
             words += len(passage)
-        return Subwords(torch.tensor(ids, device=self._device), torch.tensor(owners, device=self._device), sizes)
+        return Subwords(torch.tensor(ids, device=self._device), torch.tensor(owners, device=self._device), layout)
 
     def is_mostly_lower_case(self, word: str) -> bool:
         """Whether a word with a capital is commoner without it. A vocabulary lists its commonest pieces first."""
@@ -98,11 +99,12 @@ class TransformersEmbedder(ContextualEmbedder):
             self.transformer = kind.from_pretrained(None, config=config, state_dict=weights).to(self._device).eval()
 
     def hidden_states(self, subwords: Subwords) -> Tensor:
-        ids = pad_sequence(list(subwords.ids.split(subwords.sizes)), True)
-        mask = pad_sequence(list((subwords.owners != PADDING).split(subwords.sizes)), True)
+        sizes, lengths = subwords.passages
+        ids = pad_sequence(list(subwords.ids.split(sizes)), batch_first=True)
+        mask = padding_mask(torch.tensor(lengths, device=ids.device), ids.shape[1])
         hidden = encoders.run_transformer(self.transformer, ids, mask, output_hidden_states=True).hidden_states
         states = torch.cat([hidden[layer] for layer in self._layers], dim=2)
-        return torch.cat([row[:size] for row, size in zip(states, subwords.sizes, strict=True)])
+        return torch.cat([row[:size] for row, size in zip(states, sizes, strict=True)])
 
 
 class DebertaEmbedder(ContextualEmbedder):
@@ -112,7 +114,7 @@ class DebertaEmbedder(ContextualEmbedder):
         super().__init__(files, layers, config["hidden_size"], device)
 
     def hidden_states(self, subwords: Subwords) -> Tensor:
-        hidden = self.transformer(subwords.ids, subwords.sizes, subwords.owners != PADDING)
+        hidden = self.transformer(subwords.ids, subwords.passages)
         return torch.cat([hidden[layer] for layer in self._layers], dim=1)
 
 

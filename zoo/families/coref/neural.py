@@ -98,7 +98,7 @@ class NeuralResolver(Resolver):
         """With no scheme chosen, the first scheme leads, and the others add antecedents for "it" and "they"."""
         encoded = self._read(document)
         found, confidence = self._find(document, encoded, self._chosen or 0)
-        if self._chosen is None:
+        if self._chosen is None and any(KIND.get(normalize_word(word)) in (IT, THEY) for word in document.words()):
             for scheme in range(1, len(self.calibrations)):
                 other, other_confidence = self._find(found, encoded, scheme)
                 found, added = self.merge_schemes(found, other, other_confidence)
