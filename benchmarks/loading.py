@@ -16,6 +16,7 @@ COLD_RUNS = {
     "toxicity-ms-id": "torch",
     "reorder-en": "torch",
     "coref-rules": "torch",
+    "coref-en": "torch, tokenizers",
     "encoder-multilingual": "torch, tokenizers",
     "toxicity-en-bert": "torch, tokenizers",
     "toxicity-multilingual": "torch, tokenizers",

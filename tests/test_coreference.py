@@ -382,6 +382,12 @@ def test_the_shipped_model_rewrites(english):
     )
 
 
+def test_a_common_word_loses_the_capital_of_its_sentence(english):
+    text = "{} students live here. Everyone likes their music."
+    assert english.rewrite(text.format("Young")).endswith("likes young students' music.")
+    assert english.rewrite(text.format("Malaysian")).endswith("likes Malaysian students' music.")
+
+
 def test_schemes_mark_different_things(english):
     text = "The mayor signed the contract."
     assert texts(english.using(scheme="litbank").resolve(text)) == [["The mayor"]]
