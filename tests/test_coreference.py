@@ -338,7 +338,6 @@ def test_the_shipped_model_meets_its_bars():
     assert abs(zoo.info("coref-en").metrics["names/conll_f1_gap"]) < 0.02
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="coref-en reaches 0.70")
 def test_the_shipped_model_reaches_71_on_raw_litbank():
     assert zoo.info("coref-en").metrics["litbank_raw/conll_f1"] >= 0.71
 
@@ -360,16 +359,7 @@ def test_everyday_pronouns(english, text, wanted):
     assert [cluster for cluster in texts(english.resolve(text)) if len(cluster) > 1] == wanted
 
 
-@pytest.mark.parametrize(
-    "between",
-    [
-        "We waved to our neighbours. ",
-        pytest.param(
-            "He waved to his neighbours. ",
-            marks=pytest.mark.xfail(strict=True, raises=AssertionError, reason='coref-en links "He" to Aisha Rahman'),
-        ),
-    ],
-)
+@pytest.mark.parametrize("between", ["We waved to our neighbours. ", "He waved to his neighbours. "])
 def test_an_entity_is_kept_across_a_long_text(english, between):
     text = "Aisha Rahman opened the shop. " + between * 60 + "Then Aisha Rahman went home."
     assert ["Aisha Rahman", "Aisha Rahman"] in texts(english.resolve(text))
@@ -386,6 +376,11 @@ def test_a_common_word_loses_the_capital_of_its_sentence(english):
     text = "{} students live here. Everyone likes their music."
     assert english.rewrite(text.format("Young")).endswith("likes young students' music.")
     assert english.rewrite(text.format("Malaysian")).endswith("likes Malaysian students' music.")
+
+
+def test_a_pronoun_that_the_schemes_dispute_is_left_alone(english):
+    text = "Apple announced a new phone on Tuesday. The company said it would ship in May."
+    assert "said Apple" not in english.rewrite(f"{text} Tim Cook, its chief executive, said he was proud of the team.")
 
 
 def test_schemes_mark_different_things(english):

@@ -48,7 +48,9 @@ def written(files, folder):
 
 def test_deberta_gives_the_states_that_transformers_does(deberta, tmp_path):
     files, layers = written(deberta, tmp_path), [0, 3, 1]
-    own, wanted = load_embedder(files, layers, CPU), TransformersEmbedder(files, layers, CPU).encode(PASSAGES)
+    own, theirs = load_embedder(files, layers, CPU), TransformersEmbedder(files, layers, CPU)
+    wanted = theirs.encode(PASSAGES)
+    torch.testing.assert_close(pickle.loads(pickle.dumps(theirs)).encode(PASSAGES), wanted)
     assert isinstance(own, DebertaEmbedder)
     torch.testing.assert_close(pickle.loads(pickle.dumps(own)).encode(PASSAGES), wanted, atol=1e-4, rtol=0)
     torch.testing.assert_close(own.encode(PASSAGES[:1]), wanted[:4], atol=1e-4, rtol=0)

@@ -88,22 +88,13 @@ class TransformersEmbedder(ContextualEmbedder):
         super().__init__(files, layers, self.transformer.config.hidden_size, device)
 
     def __getstate__(self) -> dict[str, Any]:
-        # Once it has been asked for its hidden states, a transformer holds hooks that cannot be pickled.
-        transformer = self.transformer
-        return vars(self) | {"transformer": (type(transformer), transformer.config, transformer.state_dict())}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        kind, config, weights = state["transformer"]
-        with encoders.quiet_transformers():
-            self.transformer = kind.from_pretrained(None, config=config, state_dict=weights).to(self._device).eval()
+        return vars(self) | {"transformer": encoders.without_hooks(self.transformer)}
 
     def hidden_states(self, subwords: Subwords) -> Tensor:
         sizes, lengths = subwords.passages
         ids = pad_sequence(list(subwords.ids.split(sizes)), batch_first=True)
         mask = padding_mask(torch.tensor(lengths, device=ids.device), ids.shape[1])
-        hidden = encoders.run_transformer(self.transformer, ids, mask, output_hidden_states=True).hidden_states
-        states = torch.cat([hidden[layer] for layer in self._layers], dim=2)
+        states = torch.cat(encoders.run_transformer(self.transformer, ids, mask, self._layers)[1:], dim=2)
         return torch.cat([row[:size] for row, size in zip(states, sizes, strict=True)])
 
 

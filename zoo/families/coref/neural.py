@@ -101,6 +101,7 @@ class NeuralResolver(Resolver):
         if self._chosen is None and any(KIND.get(normalize_word(word)) in (IT, THEY) for word in document.words()):
             for scheme in range(1, len(self.calibrations)):
                 other, other_confidence = self._find(found, encoded, scheme)
+                confidence |= disputed(found, confidence, other, other_confidence)
                 found, added = self.merge_schemes(found, other, other_confidence)
                 confidence |= {span: other_confidence[span] for span in added}
         opens_phrase = encoded.logits[:, :, 1:].sigmoid().sum(dim=2).amax(dim=1)
@@ -197,6 +198,31 @@ class NeuralResolver(Resolver):
         sure = confidences(links, document.entities, (ranking.attributes.kind == 0).tolist(), is_name)
         confidence = {(start, end): each for (start, end), each in zip(document.mentions.tolist(), sure, strict=True)}
         return self.prune(document, encoded, scheme, calibration), confidence
+
+
+def disputed(
+    found: Document, confidence: Mapping[Span, float], other: Document, other_confidence: Mapping[Span, float]
+) -> dict[Span, float]:
+    """A lower confidence for each "it" or "they" whose nouns in `other` are none of those that it has in `found`.
+
+    A scheme that marks no things takes "it" for the nearest place or company, and is sure of that.
+    """
+    own, rival = _noun_starts(found), _noun_starts(other)
+    return {
+        span: min(confidence[span], 1 - other_confidence[span])
+        for span in own.keys() & rival.keys()
+        if own[span].isdisjoint(rival[span])
+    }
+
+
+def _noun_starts(document: Document) -> dict[Span, set[int]]:
+    """For each "it" and "they" whose entity has nouns, where those start."""
+    found = {}
+    for cluster in document.clusters():
+        kinds = {mention[:2]: KIND.get(normalize_word(mention.text), 0) for mention in cluster}
+        if starts := {start for (start, _), kind in kinds.items() if not kind}:
+            found |= {span: starts for span, kind in kinds.items() if kind in (IT, THEY)}
+    return found
 
 
 def choose_spans(logits: Tensor, threshold: float, beside: Iterable[Sequence[int]] = ()) -> np.ndarray:
