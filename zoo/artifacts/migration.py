@@ -99,7 +99,7 @@ def migrate_settings(settings: Values) -> Values:
     if settings.get("family") == "coref":
         # Only the neural ranker reads these, so the others take the defaults.
         clustering = "links" if settings.get("method") == "neural" else "entities"
-        settings = _with_defaults(settings, "model", clustering=clustering)
+        settings = _with_defaults(settings, "model", clustering=clustering, rescorer_width=0, mention_lstm_width=0)
         settings = _with_defaults(settings, "training", name_swaps=0.0)
     if settings.get("family") == "word_vectors":
         settings = _with_defaults(settings, "vocabulary", legacy_splitting=True)

@@ -124,8 +124,8 @@ class SpanRescorer(nn.Module):
         mean = (totals.index_select(0, last + 1) - totals.index_select(0, first)) / (sizes[:, None] + 1)
         hidden = starts.index_select(0, first) + ends.index_select(0, last) + mean
         hidden = hidden + self.span_widths.index_select(0, sizes) + self.rivalry_proj(_rivalry(coarse, first, sizes))
-        by_span = logits.mT.flatten(0, 1).index_add(0, chosen, self.layers(hidden).float())
-        return by_span.unflatten(0, (-1, widths)).mT
+        by_span: Tensor = logits.mT.flatten(0, 1).index_add(0, chosen, self.layers(hidden).float())
+        return by_span.view(len(states), widths, -1).mT
 
 
 def _rivalry(logits: Tensor, first: Tensor, sizes: Tensor) -> Tensor:

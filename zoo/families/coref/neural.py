@@ -217,7 +217,7 @@ def disputed(
 
 def _noun_starts(document: Document) -> dict[Span, set[int]]:
     """For each "it" and "they" whose entity has nouns, where those start."""
-    found = {}
+    found: dict[Span, set[int]] = {}
     for cluster in document.clusters():
         kinds = {mention[:2]: KIND.get(normalize_word(mention.text), 0) for mention in cluster}
         if starts := {start for (start, _), kind in kinds.items() if not kind}:
