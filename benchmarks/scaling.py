@@ -29,7 +29,7 @@ def main_job(info: zoo.ModelInfo) -> Callable[[list[str]], object]:
     if info.task == "word-vectors":
         return partial(zoo.sentence_vectors, model)
     names = {"language-model": "log_prob", "classifier": "predict", "reorder": "reorder", "coreference": "resolve"}
-    return getattr(model, names[info.task])
+    return getattr(model, (names | {"encoder": "embed"})[info.task])
 
 
 def measure() -> Iterator[Result]:

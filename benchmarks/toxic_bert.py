@@ -79,6 +79,9 @@ def our_rate(comments: list[str]) -> float:
 
 
 def measure() -> Iterator[Result]:
+    import torch
+
+    torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         tokenizer, forms = their_networks(Path(folder))
     for kind, (source, count) in KINDS.items():
