@@ -1,10 +1,7 @@
 """From a reference to a checked artifact, and from that to a model."""
 
-import gc
 import importlib
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +15,7 @@ from zoo.export.onnx_folder import Exported, is_export
 from zoo.families import family_of, schema_of
 from zoo.families.base import Loaded, check_options
 from zoo.files import file_digest
+from zoo.garbage import collector_paused
 from zoo.hub.download import open_folder
 from zoo.recipe import Recipe
 from zoo.settings import parse
@@ -87,24 +85,12 @@ def config_of(artifact: Artifact | Exported) -> Recipe:
     return parse(schema, manifest.settings, f"The settings of the model in {artifact.folder}")
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A first load imports large libraries, and looking for garbage among their objects takes a tenth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def _import_torch() -> None:
     importlib.import_module("torch")
 
 
-@_collector_paused()
+@collector_paused()
 def open_model(artifact: Artifact, device: str | None = None, **options: Any) -> Loaded:
     family = family_of(artifact.manifest.model_type)
     check_options(family.load, options, f"Loading {artifact.manifest.name}")

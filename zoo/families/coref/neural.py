@@ -33,6 +33,7 @@ from zoo.families.coref.text import (
     retokenize,
 )
 from zoo.families.coref.traits import Analysis
+from zoo.garbage import collector_paused
 
 # Decoding reads only a mention's likeliest antecedents. The rest have next to no probability.
 TOP_ANTECEDENTS = 12
@@ -94,6 +95,7 @@ class NeuralResolver(Resolver):
     def find(self, document: Document) -> Document:
         return self.resolution(document).document
 
+    @collector_paused()
     def resolution(self, document: Document) -> Resolution:
         """With no scheme chosen, the first scheme leads, and the others add antecedents for "it" and "they"."""
         encoded = self._read(document)
