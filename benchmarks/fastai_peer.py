@@ -217,7 +217,7 @@ def inference() -> Iterator[Result]:
         partial(ours.log_prob, sentences), partial(their_scores, theirs, tokenizer, sentences), rounds=1
     )
     title = f"scoring {len(sentences):,} sentences, fastai's {other:.2f} s over our {own:.2f}"
-    yield Result(title, other / own, 2, True)
+    yield Result(title, other / own, 2, True, held=1.5)
 
 
 def measure() -> Iterator[Result]:

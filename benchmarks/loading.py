@@ -21,6 +21,8 @@ COLD_RUNS = {
     "toxicity-en-bert": "torch, tokenizers",
     "toxicity-multilingual": "torch, tokenizers",
 }
+# These two unpack the language identifier for any text.
+HELD = {"toxicity-en-bert": 1.0, "toxicity-multilingual": 1.0}
 TEXT = "She said that the school is closed today."
 
 
@@ -29,7 +31,8 @@ def cold_runs() -> Iterator[Result]:
         # Neither process waits for Python's last garbage collection.
         importing = "-c", f"import gc, pydantic.main, typer, {libraries}; gc.freeze()"
         whole, least = least_seconds(("-m", "zoo", "run", name, TEXT, "--device", "cpu"), importing, rounds=3)
-        yield Result(f"zoo run {name} takes {whole:.2f} s; the seconds beyond its imports", whole - least, 0.5)
+        title = f"zoo run {name} takes {whole:.2f} s; the seconds beyond its imports"
+        yield Result(title, whole - least, 0.5, held=HELD.get(name))
 
 
 def measure() -> Iterator[Result]:

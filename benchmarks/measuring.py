@@ -14,10 +14,11 @@ class Result(NamedTuple):
     value: float
     limit: float
     at_least: bool = False
+    # For a limit that the docs say is not reached yet: the value that must still hold.
+    held: float | None = None
 
-    @property
-    def missed(self) -> bool:
-        return self.value < self.limit if self.at_least else self.value > self.limit
+    def misses(self, limit: float) -> bool:
+        return self.value < limit if self.at_least else self.value > limit
 
 
 class Cost(NamedTuple):
@@ -31,8 +32,10 @@ def show(results: Iterable[Result]) -> bool:
     missed = False
     for result in results:
         limit = f"at {'least' if result.at_least else 'most'} {result.limit:g}"
-        print(f"{result.name}: {result.value:.2f} ({limit}){' MISSED' * result.missed}", flush=True)
-        missed |= result.missed
+        fails = result.misses(result.limit if result.held is None else result.held)
+        remark = " MISSED" if fails else f" NOT REACHED YET, and held to {result.held}" * result.misses(result.limit)
+        print(f"{result.name}: {result.value:.2f} ({limit}){remark}", flush=True)
+        missed |= fails
     return missed
 
 

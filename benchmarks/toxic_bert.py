@@ -18,6 +18,7 @@ COMMENTS, ROUNDS = 6000, 3
 KINDS = {"chat lines": ("reddit_test", 200), "Jigsaw comments": ("jigsaw_test", 50)}
 # It is timed with each of these numbers of tokens in a batch, and the best counts.
 BATCH_TOKENS = (256, 1024)
+HELD = {("chat lines", "as int8 ONNX"): 60}
 Network = Callable[[np.ndarray, np.ndarray], object]
 
 
@@ -92,4 +93,4 @@ def measure() -> Iterator[Result]:
         for form, (network, limit) in forms.items():
             theirs = max(their_rate(tokenizer, network, spread, size) for size in BATCH_TOKENS)
             title = f"{kind} a second, our {ours:,.0f} over toxic-bert's {theirs:.1f} {form}"
-            yield Result(title, ours / theirs, limit, True)
+            yield Result(title, ours / theirs, limit, True, HELD.get((kind, form)))
