@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+import zoo
 from benchmarks.loading import LIBRARIES
 from benchmarks.measuring import Result, load_seconds, peak_megabytes, run
 from tests.loopback_hub import Hub
@@ -18,7 +19,7 @@ def measure() -> Iterator[Result]:
         settings |= {"HF_HUB_DISABLE_XET": 1, "HF_HUB_DISABLE_TELEMETRY": 1, "HF_HUB_DISABLE_PROGRESS_BARS": 1}
         for name, library in LIBRARIES.items():
             run("-m", "zoo", "publish", name, f"team/{name}", **settings)
-            warm = load_seconds(f"team/{name}@1.0.0", library, **settings)
+            warm = load_seconds(f"team/{name}@{zoo.info(name).version}", library, **settings)
             yield Result(f"warm Hub load of {name}, seconds over bundled", warm - load_seconds(name, library), 0.1)
 
         peaks = []

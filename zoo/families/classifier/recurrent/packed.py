@@ -13,8 +13,8 @@ from zoo.nn.linear import linear
 
 # So many texts keep a step's gates in the processor's cache, and the tokens bound the memory.
 PACKED_LIMITS = Limits(tokens=32768, rows=256)
-# A step reads its states in multiples of this many rows, which `linear` need not pad with a copy.
-STEP_ROWS = 32
+# A step's rows and a table's are rounded up to these, since oneDNN keeps a kernel in memory for each shape.
+STEP_ROWS, TABLE_ROWS = 32, 256
 
 
 def pool_packed(network: Any, texts: Sequence[Sequence[int]]) -> Tensor:
@@ -31,7 +31,8 @@ def pool_packed(network: Any, texts: Sequence[Sequence[int]]) -> Tensor:
     (layer,), width = network.layers, network.shape.lstm_width
     # tanh(x) = 2 sigmoid(2x) - 1, so with the cell gate's weights doubled, one sigmoid does for all four.
     doubling = torch.tensor([1.0, 1, 2, 1]).repeat_interleave(width)
-    used = network.embedding.index_select(0, torch.from_numpy(np.flatnonzero(is_used)))
+    distinct = np.flatnonzero(is_used)
+    used = network.embedding.index_select(0, torch.from_numpy(np.pad(distinct, (0, -len(distinct) % TABLE_ROWS))))
     tables, weights = [], []
     for each in (layer.onward, layer.backward):
         bias = (each.bias_ih_l0 + each.bias_hh_l0) * doubling
