@@ -13,7 +13,8 @@ from zoo.workflows.recipes import read_recipe
 
 PREPARE = """
 import sys, time
-from zoo.data import corpus, fetch, source, tokenizers, tokens
+from zoo import source
+from zoo.data import corpus, fetch, tokenizers, tokens
 
 start = time.perf_counter()
 prepared = corpus.prepare({"text": fetch.fetch(source.Source(path=sys.argv[1]))}, source.SplitSettings())

@@ -19,7 +19,8 @@ STREAMED = {
     "awd-lstm-ms": (("--max-tokens", 1), 1100),
     "malay2vec": ((), 1100),
     "toxicity-en": ((), 20_000),
-    "reorder-en": ((), 1100),
+    # Its memory settles with the second chunk of texts, once the allocator reuses the first one's KV caches.
+    "reorder-en": ((), 2200),
     "coref-rules": ((), 1100),
 }
 
@@ -38,9 +39,11 @@ def measure() -> Iterator[Result]:
     texts = [" ".join(words[start : start + 12]) for start in starts]
     for info in zoo.list_models():
         job, count = main_job(info), LARGE_SENTENCES if info.parameters > LARGE else SENTENCES[info.task]
-        usual, tenfold = (
-            min(timeit.repeat(partial(job, texts[:size]), number=1, repeat=2)) for size in (count, 10 * count)
-        )
+        # Both timings are of the same texts, so that neither gets easier ones, or catches a quieter moment.
+        parts = [texts[start : start + count] for start in range(0, 10 * count, count)]
+        job(parts[0])
+        usual = sum(timeit.timeit(partial(job, part), number=1) for part in parts) / len(parts)
+        tenfold = timeit.timeit(partial(job, texts[: 10 * count]), number=1)
         yield Result(f"{info.name}, the time for {10 * count:,} texts over that for {count:,}", tenfold / usual, 11)
     with tempfile.TemporaryDirectory() as folder:
         rows, out = Path(folder, "rows.tsv"), Path(folder, "out.jsonl")
