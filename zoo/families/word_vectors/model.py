@@ -72,16 +72,17 @@ def sentence_vectors(model: KeyedVectors, texts: str | Iterable[str], pooling: s
     if weighting not in ("equal", "rarity"):
         raise ZooError(f"'weighting' must be 'equal' or 'rarity', not {weighting!r}.")
     weight_of = _rarity(model) if weighting == "rarity" else lambda word: 1.0
-    rows = []
+    blocks = [np.zeros((0, model.vector_size), np.float32)]
     for chunk in text_chunks(texts):
         # An unseen word takes far longer than a known one.
         vector_of, weight = cache(model.get_vector), cache(weight_of)
-        for text in chunk:
+        blocks.append(np.zeros((len(chunk), model.vector_size), np.float32))
+        for row, text in zip(blocks[-1], chunk, strict=True):
             words = _readable_words(model, text)
             weights = np.array([count * weight(word) for word, count in words.items()])
             total = weights @ np.array(list(map(vector_of, words))).reshape(-1, model.vector_size)
-            rows.append((total / weights.sum() if words and pooling == "mean" else total).astype(np.float32))
-    vectors = np.array(rows, np.float32).reshape(-1, model.vector_size)
+            row[:] = total / weights.sum() if words and pooling == "mean" else total
+    vectors = np.concatenate(blocks)
     return vectors[0] if isinstance(texts, str) else vectors
 
 

@@ -23,6 +23,8 @@ from zoo.nn.layers import POOLINGS, BidirectionalRNN, by_length, padding_mask, s
 TRAINING_LIMITS, PREDICTING_LIMITS = Limits(8192, 400), Limits(2048, 100)
 # For fewer texts than this, torch's fused kernel is quicker than our own steps.
 PACKED_TEXTS = 64
+# A CPU keeps a kernel in memory for each shape of batch, so a prediction's steps are padded to a multiple of this.
+STEP_MULTIPLE = 8
 
 
 class AttentionPooling(nn.Module):
@@ -112,6 +114,8 @@ class RecurrentNetwork(MultiHeadNetwork):
         return logits
 
     def pool(self, table: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
+        if ids.is_cpu and not (self.training or torch.is_grad_enabled() or torch.compiler.is_compiling()):
+            ids = nn.functional.pad(ids, (0, -ids.shape[1] % STEP_MULTIPLE))
         states, mask = nn.functional.embedding(ids, table), padding_mask(lengths, ids.shape[1])
         states = spatial_dropout(states, self.shape.channel_dropout, self.training)
         parts = []
