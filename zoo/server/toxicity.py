@@ -6,11 +6,12 @@ from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
+import regex
 from starlette.requests import Request
 
 from zoo.data.languages import NO_LANGUAGE, UNDETERMINED, language_probabilities
 from zoo.families.classifier.display import NEARLY_AS_LIKELY
-from zoo.families.classifier.languages import LATIN, RELATIVES, SAMPLE_CHARACTERS, LanguageGate
+from zoo.families.classifier.languages import LATIN, RELATIVES, SAMPLE_CHARACTERS, SCRIPTS, LanguageGate
 from zoo.families.classifier.model import Classifier
 from zoo.server.batcher import Batcher, Job
 from zoo.server.offers import Offer
@@ -53,10 +54,11 @@ class Trust(Enum):
 
 
 class Guess(NamedTuple):
-    """What the identifier makes of a comment, and whether that has any Latin letter."""
+    """What the identifier makes of a comment, whether that has any Latin letter, and who writes its other scripts."""
 
     probabilities: dict[str, float]
     is_latin: bool
+    by_script: list[str]
 
     def likelihood(self, language: str) -> float:
         """Its probability, with those of the languages that it is often taken for."""
@@ -133,10 +135,10 @@ class ToxicityModels:
         if guess.likelihood(best) >= max(least, CLEAR_ODDS * guess.likelihood(fallback)):
             yield best
         yield fallback
-        # Few languages share a script other than Latin, so there a weak guess will do.
+        # Few languages share a script other than Latin, so there a weak guess will do, if it is one of them.
         best = guess.likeliest(self._readers)
         least = LIKELY if guess.is_latin else NEARLY_AS_LIKELY * max(guess.probabilities.values())
-        if guess.likelihood(best) >= least:
+        if guess.likelihood(best) >= least and (guess.is_latin or best in guess.by_script):
             yield best
 
     def _is_ready(self, language: str, attributes: list[str]) -> bool:
@@ -181,7 +183,10 @@ class ToxicityModels:
 def _identify(_: object, texts: list[str]) -> Iterator[Guess]:
     for text in texts:
         sample = text[:SAMPLE_CHARACTERS].lower()
-        yield Guess(language_probabilities(sample), bool(LATIN.search(sample)))
+        by_script = [
+            code for name, codes in SCRIPTS.items() if regex.search(rf"\p{{{name}}}", sample) for code in codes
+        ]
+        yield Guess(language_probabilities(sample), bool(LATIN.search(sample)), by_script)
 
 
 def _scores(model: Classifier, texts: list[str], languages: Sequence[str], trust: Trust) -> Iterator[Scores]:
